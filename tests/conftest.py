@@ -6,6 +6,17 @@ from llama_server import llama_server
 from unbraid._site import models
 
 
+def pytest_addoption(parser):
+    parser.addoption("--large", action="store_true", help="run only the tests marked as large")
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("--large")
+    left_out = [item for item in items if bool(item.get_closest_marker("large")) != wanted]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(scope="session")
 def starter():
     return models.obtain(models.STARTER).files[0]

@@ -3,11 +3,9 @@
 from unbraid import presets
 from unbraid._chat.chat import Chat
 from unbraid._chat.turn import Turn
+from unbraid._engine.connect import connect
 from unbraid._engine.engine import Engine
-from unbraid._engine.preset import Preset
-from unbraid._engine.server import connect
-from unbraid._engine.sources import Progress
-from unbraid._engine.wllama import load
+from unbraid._engine.load import load
 from unbraid._errors import (
     GenerationError,
     LoadError,
@@ -29,6 +27,8 @@ from unbraid._events import (
     ToolResult,
     Usage,
 )
+from unbraid._models.preset import Preset
+from unbraid._models.sources import Progress
 from unbraid._parsing.format import Adapter, CallSyntax, Format, ThinkingTags
 from unbraid._parsing.parser import Parser, parse
 from unbraid._parsing.schemas import calls_satisfy_schema

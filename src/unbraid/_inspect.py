@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from unbraid._engine.gguf import MAX_HEADER_BYTES, read_header
 from unbraid._errors import UsageError
+from unbraid._models.gguf import MAX_HEADER_BYTES, read_header
 from unbraid._parsing.parser import parse
 from unbraid._templates.detect import detect
 from unbraid._templates.probe import Template

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from unbraid._engine.preset import Preset
+from unbraid._models.preset import Preset
 from unbraid._resources import PRESETS
 
 

@@ -5,13 +5,13 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from unbraid import _browser as browser
 from unbraid import presets
 from unbraid._chat.chat import Chat
 from unbraid._chat.saves import Save
-from unbraid._engine import browser
-from unbraid._engine.preset import Preset
-from unbraid._engine.sources import urls_of
 from unbraid._errors import LoadError, StorageError
+from unbraid._models.preset import Preset
+from unbraid._models.sources import urls_of
 
 __all__ = [
     "CachedModel",

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from unbraid._backends.protocol import ModelInfo, Raw, Request
 from unbraid._engine.engine import Engine
-from unbraid._engine.preset import Preset
-from unbraid._engine.protocol import ModelInfo, Raw, Request
 from unbraid._events import Error, Token, Usage
+from unbraid._models.preset import Preset
 
 Output = str | Sequence[str | Usage | Error]
 

@@ -13,9 +13,9 @@ from pyodide.code import run_js
 
 import unbraid
 from unbraid import Chat, Tool, format_chat, parse
-from unbraid._engine import tuning
-from unbraid._engine.gguf import Header
-from unbraid._engine.llama import body_of
+from unbraid._backends.llama import body_of
+from unbraid._models import tuning
+from unbraid._models.gguf import Header
 
 STARTER = unbraid.presets.smollm2_135m
 PEER = "import(location.origin + '/peer.js')"

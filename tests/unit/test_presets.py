@@ -6,8 +6,8 @@ import pytest
 
 import unbraid
 from unbraid import LoadError, Preset, ThinkingTags, UsageError, presets
-from unbraid._engine import tuning
-from unbraid._engine.gguf import read_header
+from unbraid._models import tuning
+from unbraid._models.gguf import read_header
 
 SOURCE = 'source = "model.gguf"\n'
 

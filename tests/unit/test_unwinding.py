@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from unbraid._engine.unwinding import Unwinding
+from unbraid._backends.unwinding import Unwinding
 
 OLD = "system " * 50 + "old " * 2000
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
+from unbraid._backends.protocol import Request
 from unbraid._engine.engine import Engine
-from unbraid._engine.protocol import Request
 from unbraid._events import Error, Event, Usage
 from unbraid._parsing.format import Format
 from unbraid._parsing.parser import Parser

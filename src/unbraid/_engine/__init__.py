@@ -1,1 +1,1 @@
-"""Prompt in, raw text out: wllama, a server or a replay."""
+"""The engine: messages go in, and events come out."""

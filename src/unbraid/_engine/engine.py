@@ -7,11 +7,11 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, Self
 
-from unbraid._engine.preset import Preset
-from unbraid._engine.protocol import Backend, ModelInfo, Raw, Request
-from unbraid._engine.sampling import checked_sampling
+from unbraid._backends.protocol import Backend, ModelInfo, Raw, Request
 from unbraid._errors import TemplateError, UsageError
 from unbraid._events import Error, Event, Token, Usage
+from unbraid._models.preset import Preset
+from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import Format
 from unbraid._streams import Stream
 from unbraid._templates.detect import detect

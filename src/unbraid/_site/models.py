@@ -8,10 +8,10 @@ import httpx
 from huggingface_hub import hf_hub_download
 
 from unbraid import presets
-from unbraid._engine.gguf import check_magic
-from unbraid._engine.preset import Preset
-from unbraid._engine.sources import parts_of, stem_of
 from unbraid._errors import UsageError
+from unbraid._models.gguf import check_magic
+from unbraid._models.preset import Preset
+from unbraid._models.sources import parts_of, stem_of
 from unbraid._site.cache import SetupError, cached, digest
 
 STARTER = "smollm2_135m"

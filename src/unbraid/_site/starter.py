@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 
-def convert(repository: str, target: Path) -> None:
-    """Download a small llama-architecture model with SmolLM's tokenizer and write it as Q8_0."""
+def convert(repository: str, target: Path, weight_type: str = "Q8_0") -> None:
+    """Download a llama-architecture model with SmolLM's tokenizer, as Q8_0, F16 or F32."""
 
     def read(name: str) -> Any:
         return json.loads(Path(hf_hub_download(repository, name)).read_bytes())
@@ -21,10 +21,14 @@ def convert(repository: str, target: Path) -> None:
     config = read("config.json")
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_name(repository.rpartition("/")[2])
+    writer.add_file_type(
+        gguf.LlamaFileType["ALL_F32" if weight_type == "F32" else f"MOSTLY_{weight_type}"]
+    )
     _add_shape(writer, config)
     _add_tokenizer(writer, config, read("tokenizer.json"))
     writer.add_chat_template(read("tokenizer_config.json")["chat_template"])
-    _add_weights(writer, config, load_file(hf_hub_download(repository, "model.safetensors")))
+    weights = load_file(hf_hub_download(repository, "model.safetensors"))
+    _add_weights(writer, config, weights, gguf.GGMLQuantizationType[weight_type])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file(progress=True)
@@ -32,7 +36,6 @@ def convert(repository: str, target: Path) -> None:
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -64,11 +67,13 @@ def _add_tokenizer(
 
 
 def _add_weights(
-    writer: gguf.GGUFWriter, config: dict[str, Any], weights: dict[str, NDArray[Any]]
+    writer: gguf.GGUFWriter,
+    config: dict[str, Any],
+    weights: dict[str, NDArray[Any]],
+    kind: gguf.GGMLQuantizationType,
 ) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    q8 = gguf.GGMLQuantizationType.Q8_0
     for source, stored in weights.items():
         name = names.get_name(source, try_suffixes=[".weight"])
         if name is None:
@@ -81,4 +86,4 @@ def _add_weights(
         if tensor.ndim == 1:
             writer.add_tensor(name, tensor)
         else:
-            writer.add_tensor(name, gguf.quantize(tensor, q8), raw_dtype=q8)
+            writer.add_tensor(name, gguf.quantize(tensor, kind), raw_dtype=kind)

@@ -19,7 +19,7 @@ _RESULT = (
 
 
 @dataclass(frozen=True)
-class Turn:
+class CheckedMessage:
     """One checked message, in no template's shape."""
 
     role: str
@@ -54,7 +54,7 @@ class Conventions:
     short_ids: bool = False
     """Ids must be nine letters and digits."""
 
-    def shape(self, turns: list[Turn], syntax: CallSyntax | None) -> list[Message]:
+    def shape(self, turns: list[CheckedMessage], syntax: CallSyntax | None) -> list[Message]:
         """Fresh messages for the template."""
         turns = _with_ids(turns, syntax, self.short_ids)
         if syntax and not self.renders_calls:
@@ -69,7 +69,7 @@ class Conventions:
             turns = list(_one_call_each(turns))
         return [self._message(turn) for turn in turns]
 
-    def _message(self, turn: Turn) -> Message:
+    def _message(self, turn: CheckedMessage) -> Message:
         content = turn.content
         message: Message = {"role": "user" if turn.role == "result" else turn.role}
         if turn.role == "tool":
@@ -100,9 +100,11 @@ class Conventions:
         return {"id": call.id, "type": "function", "function": function}
 
 
-def _with_ids(turns: list[Turn], syntax: CallSyntax | None, short: bool) -> list[Turn]:
+def _with_ids(
+    turns: list[CheckedMessage], syntax: CallSyntax | None, short: bool
+) -> list[CheckedMessage]:
     """Give each call an id that the template accepts, and each result its call's id and name."""
-    result: list[Turn] = []
+    result: list[CheckedMessage] = []
     waiting: list[tuple[str, ToolCall]] = []
     count = 0
     for turn in turns:
@@ -125,24 +127,24 @@ def _with_ids(turns: list[Turn], syntax: CallSyntax | None, short: bool) -> list
     return result
 
 
-def _calls_as_text(turn: Turn, syntax: CallSyntax) -> Turn:
+def _calls_as_text(turn: CheckedMessage, syntax: CallSyntax) -> CheckedMessage:
     if not turn.calls:
         return turn
     text = "\n".join(filter(None, (turn.content, Writer(syntax).calls(turn.calls))))
     return replace(turn, content=text, calls=())
 
 
-def _result_as_text(turn: Turn) -> Turn:
+def _result_as_text(turn: CheckedMessage) -> CheckedMessage:
     if turn.role != "tool":
         return turn
-    return Turn("result", _RESULT.format(name=turn.name, content=turn.content))
+    return CheckedMessage("result", _RESULT.format(name=turn.name, content=turn.content))
 
 
-def _merged(turns: Any, only: str = "") -> list[Turn]:
+def _merged(turns: Any, only: str = "") -> list[CheckedMessage]:
     """Join neighbouring messages from the same side."""
-    merged: list[Turn] = []
+    merged: list[CheckedMessage] = []
     for turn in turns:
-        last = merged[-1] if merged else Turn("")
+        last = merged[-1] if merged else CheckedMessage("")
         sides = {"user" if one.role == "result" else one.role for one in (last, turn)}
         wanted = not only or last.role == turn.role == only
         if wanted and len(sides) == 1 and turn.role != "tool" and not last.calls:
@@ -152,17 +154,17 @@ def _merged(turns: Any, only: str = "") -> list[Turn]:
     return merged
 
 
-def _one_call_each(turns: list[Turn]) -> Iterator[Turn]:
+def _one_call_each(turns: list[CheckedMessage]) -> Iterator[CheckedMessage]:
     """Follow each call with its own result."""
     later: list[ToolCall] = []
     for turn in turns:
         if turn.role == "tool":
             if call := next((call for call in later if call.id == turn.call_id), None):
                 later.remove(call)
-                yield Turn("assistant", calls=(call,))
+                yield CheckedMessage("assistant", calls=(call,))
             yield turn
             continue
-        yield from (Turn("assistant", calls=(call,)) for call in later)
+        yield from (CheckedMessage("assistant", calls=(call,)) for call in later)
         later = list(turn.calls[1:])
         yield replace(turn, calls=turn.calls[:1])
-    yield from (Turn("assistant", calls=(call,)) for call in later)
+    yield from (CheckedMessage("assistant", calls=(call,)) for call in later)

@@ -7,7 +7,7 @@ from unbraid._errors import TemplateError
 from unbraid._parsing.format import CallSyntax, Format, ThinkingTags
 from unbraid._parsing.markers import MARKER, atoms, is_marker
 from unbraid._templates import adapters
-from unbraid._templates.conventions import Conventions, Turn
+from unbraid._templates.conventions import CheckedMessage, Conventions
 from unbraid._templates.detect_calls import CallProbe, split_turn_end
 from unbraid._templates.detect_prose import (
     Frame,
@@ -40,7 +40,7 @@ def detect(template: Template, adapter_name: str | None = None) -> Detected:
     probe = Probe(template)
     shows_tools = probe.learn_messages()
     frame = Frame.of(probe)
-    if not probe.render([Turn("user", RESULT)], generate=True):
+    if not probe.render([CheckedMessage("user", RESULT)], generate=True):
         raise probe.failure or TemplateError("The chat template renders nothing.")
     shown = probe.learn_reasoning()
     probe.learn_calls()
@@ -60,10 +60,10 @@ def detect(template: Template, adapter_name: str | None = None) -> Detected:
         opens = frame.thinking.rstrip().endswith(adapter.reasoning[0].open_tag)
         format = replace(format, reasoning=adapter.reasoning[0]) if opens else format
     conversation = [
-        Turn("system", SYSTEM),
-        Turn("user", RESULT),
-        Turn("assistant", calls=(call(),)),
-        Turn("tool", RESULT, call_id=IDS[0]),
+        CheckedMessage("system", SYSTEM),
+        CheckedMessage("user", RESULT),
+        CheckedMessage("assistant", calls=(call(),)),
+        CheckedMessage("tool", RESULT, call_id=IDS[0]),
     ]
     text = probe.render(conversation, generate=True) + frame.thinking + frame.after + frame.onward
     markers = frozenset(match.group() for match in MARKER.finditer(text))

@@ -8,7 +8,7 @@ from typing import Any
 from unbraid._events import ToolCall
 from unbraid._parsing.format import CallSyntax, ThinkingTags
 from unbraid._parsing.markers import atoms, is_marker
-from unbraid._templates.conventions import Turn
+from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.detect_prose import Frame, without_turn_end
 from unbraid._templates.diffing import between, shared_end, shared_start
 from unbraid._templates.probe import ANSWER, IDS, KEYS, NAMES, VALUES, Probe, call
@@ -67,7 +67,7 @@ class CallProbe:
 
     def _render(self, *calls: ToolCall) -> str:
         """Just the calls, as the model would write them."""
-        reply = self._probe.reply(Turn("assistant", calls=calls))
+        reply = self._probe.reply(CheckedMessage("assistant", calls=calls))
         text = without_turn_end(self._frame.written(reply, self._tags), self._frame, self._wrappers)
         for wrapper in self._wrappers:  # An empty answer, in its wrappers.
             text = text.lstrip("\n").removeprefix(wrapper)

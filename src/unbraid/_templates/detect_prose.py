@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from unbraid._parsing.format import Channels, ThinkingTags
 from unbraid._parsing.markers import ATOM, MARKER, atoms, is_marker
-from unbraid._templates.conventions import Turn
+from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.diffing import between, beyond, shared_end, shared_start
 from unbraid._templates.probe import ANSWER, NEXT_USER, THOUGHT, Probe
 
@@ -31,9 +31,9 @@ class Frame:
     @classmethod
     def of(cls, probe: Probe) -> "Frame":
         """Render the probes."""
-        answer = Turn("assistant", ANSWER)
+        answer = CheckedMessage("assistant", ANSWER)
         before, _, after = probe.reply(answer).partition(ANSWER)
-        onward = between(probe.reply(answer, Turn("user", NEXT_USER)), ANSWER, NEXT_USER)
+        onward = between(probe.reply(answer, CheckedMessage("user", NEXT_USER)), ANSWER, NEXT_USER)
         thinking, not_thinking = (probe.reply(generate=True, thinking=on) for on in (True, False))
         return cls(thinking, not_thinking, before, after, onward)
 
@@ -84,8 +84,10 @@ def find_reasoning(probe: Probe, frame: Frame, shown: str) -> ThinkingTags | Non
 
 
 def _cuts_before(probe: Probe, closer: str) -> bool:
-    earlier = Turn("assistant", THOUGHT + closer + ANSWER)
-    text = probe.reply(earlier, Turn("user", NEXT_USER), Turn("assistant", NEXT_USER))
+    earlier = CheckedMessage("assistant", THOUGHT + closer + ANSWER)
+    text = probe.reply(
+        earlier, CheckedMessage("user", NEXT_USER), CheckedMessage("assistant", NEXT_USER)
+    )
     return (ANSWER in text and THOUGHT not in text) or bool(_ABOUT_THINKING.search(closer))
 
 

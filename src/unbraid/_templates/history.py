@@ -1,22 +1,18 @@
-"""Checks OpenAI-shaped messages, and keeps the text in them from acting as markers."""
+"""Checks OpenAI-shaped messages."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall
-from unbraid._templates.conventions import Turn
+from unbraid._templates.conventions import CheckedMessage
 
-WORD_JOINER = "\u2060"
 _ROLES = {"system": "system", "developer": "system", "user": "user"}
 _ROLES |= {"assistant": "assistant", "tool": "tool"}
 
 
-def read_messages(messages: Any) -> list[Turn]:
+def read_messages(messages: Any) -> list[CheckedMessage]:
     """Check messages, and name the one that is wrong."""
     if not isinstance(messages, list | tuple):
         raise UsageError(
@@ -32,7 +28,7 @@ def read_messages(messages: Any) -> list[Turn]:
     return turns
 
 
-def _read_message(message: Any) -> Turn:
+def _read_message(message: Any) -> CheckedMessage:
     if not isinstance(message, Mapping):
         raise ValueError(f"must be a mapping with a role and content; got {type(message).__name__}")
     role = _ROLES.get(str(message.get("role")))
@@ -43,7 +39,7 @@ def _read_message(message: Any) -> Turn:
     calls = message.get("tool_calls") or ()
     if not isinstance(calls, list | tuple):
         raise ValueError("has tool_calls that are not a list")
-    return Turn(
+    return CheckedMessage(
         role,
         _text(message.get("content"), "content"),
         _text(message.get("reasoning_content") or message.get("reasoning"), "reasoning_content"),
@@ -79,50 +75,3 @@ def _read_call(call: Any) -> ToolCall:
     if not isinstance(args, dict):
         raise ValueError("has a tool call whose arguments are not an object")
     return ToolCall(_text(call.get("id"), "id"), _text(function["name"], "name"), args)
-
-
-@lru_cache(maxsize=16)
-def neutraliser(markers: frozenset[str]) -> Callable[[Any], Any]:
-    """A function that breaks up each of the markers, in a text or all through JSON data.
-
-    An invisible U+2060 after the first character keeps a tokenizer from seeing a control token.
-    """
-    spelled = {marker for marker in markers if len(marker) > 1}
-    lengths = sorted(set(map(len, spelled)))
-    starts = re.compile(
-        "|".join({f"{re.escape(m[0])}(?={re.escape(m[1])})" for m in spelled}) or "(?!)"
-    )
-
-    def broken(match: re.Match[str]) -> str:
-        text, start = match.string, match.start()
-        is_marker = any(text[start : start + length] in spelled for length in lengths)
-        return match.group() + WORD_JOINER * is_marker
-
-    def neutralise(value: Any) -> Any:
-        if isinstance(value, str):
-            return starts.sub(broken, value)
-        if isinstance(value, Mapping):
-            return {neutralise(key): neutralise(item) for key, item in value.items()}
-        return list(map(neutralise, value)) if isinstance(value, list | tuple) else value
-
-    return neutralise
-
-
-def neutralised(turns: Iterable[Turn], markers: frozenset[str], own: frozenset[str]) -> list[Turn]:
-    """Make markers plain text. The system and the assistant keep those that a reply may hold."""
-    strict, mild = neutraliser(markers | own), neutraliser(markers - own)
-    result = []
-    for turn in turns:
-        clean = mild if turn.role in ("system", "assistant") else strict
-        calls = [ToolCall(clean(one.id), clean(one.name), clean(one.args)) for one in turn.calls]
-        result.append(
-            replace(
-                turn,
-                content=clean(turn.content),
-                reasoning=clean(turn.reasoning),
-                calls=tuple(calls),
-                call_id=mild(turn.call_id),
-                name=clean(turn.name),
-            )
-        )
-    return result

@@ -11,7 +11,7 @@ from unbraid._events import Message, ToolCall
 from unbraid._parsing.format import CallSyntax
 from unbraid._parsing.writer import dumps
 from unbraid._templates.budget import Budget, LimitError
-from unbraid._templates.conventions import REASONING_FORMS, Conventions, Turn
+from unbraid._templates.conventions import REASONING_FORMS, CheckedMessage, Conventions
 from unbraid._templates.sandbox import render
 
 USER, NEXT_USER, SYSTEM = "zqUserQz", "zqNextQz", "zqSystemQz"
@@ -28,7 +28,7 @@ TOOLS = [
     }
     for name in NAMES
 ]
-ASK = Turn("user", USER)
+ASK = CheckedMessage("user", USER)
 
 
 def call(index: int = 0, *values: Any) -> ToolCall:
@@ -97,7 +97,12 @@ class Probe:
         self._rendered: dict[str, str] = {}
 
     def render(
-        self, turns: list[Turn], *, generate: bool = False, thinking: bool = True, **changes: Any
+        self,
+        turns: list[CheckedMessage],
+        *,
+        generate: bool = False,
+        thinking: bool = True,
+        **changes: Any,
     ) -> str:
         """The text, or "" if the template refuses."""
         conventions = replace(self.conventions, **changes)
@@ -121,7 +126,7 @@ class Probe:
                 self._rendered[key] = ""
         return self._rendered[key]
 
-    def reply(self, *turns: Turn, **options: Any) -> str:
+    def reply(self, *turns: CheckedMessage, **options: Any) -> str:
         """The text after the user's words."""
         return self.render([ASK, *turns], **options).partition(USER)[2]
 
@@ -145,10 +150,11 @@ class Probe:
         shows_tools = NAMES[1] in self.render([ASK], generate=True)
         if not shows_tools:
             self._tools = ()
-        empty = [ASK, Turn("assistant"), Turn("user", NEXT_USER)]
+        empty = [ASK, CheckedMessage("assistant"), CheckedMessage("user", NEXT_USER)]
         self.conventions = replace(
             self.conventions,
-            has_system=SYSTEM in self.render([Turn("system", SYSTEM), ASK], generate=True),
+            has_system=SYSTEM
+            in self.render([CheckedMessage("system", SYSTEM), ASK], generate=True),
             strict_order=not self.render([ASK, ASK], generate=True),
             accepts_empty=bool(self.render(empty, generate=True)),
         )
@@ -156,7 +162,7 @@ class Probe:
 
     def learn_calls(self) -> None:
         """Learn how the template wants calls and results."""
-        turn = Turn("assistant", calls=(call(),))
+        turn = CheckedMessage("assistant", calls=(call(),))
         forms: list[dict[str, Any]] = [
             {"arguments_as_text": text, "empty_is_none": none}
             for text in (False, True)
@@ -178,17 +184,17 @@ class Probe:
                 content_with_calls=spoken.find(ANSWER) < spoken.find(NAMES[0]),
                 short_ids=not self.reply(replace(turn, calls=(replace(call(), id="call_1"),))),
             )
-        result = Turn("tool", RESULT, call_id=IDS[0])
+        result = CheckedMessage("tool", RESULT, call_id=IDS[0])
         self.conventions = replace(
             self.conventions, has_tool_role=RESULT in self.reply(turn, result, generate=True)
         )
 
     def learn_reasoning(self) -> str:
         """Learn where the template takes reasoning from, and return a reply that shows some."""
-        plain = Turn("assistant", ANSWER, THOUGHT)
+        plain = CheckedMessage("assistant", ANSWER, THOUGHT)
         forms = [{"reasoning_form": form} for form in REASONING_FORMS]
         forms = [form for form in forms if _may_use(self.template.source, form["reasoning_form"])]
-        for turn in (plain, Turn("assistant", "", THOUGHT, (call(),))):
+        for turn in (plain, CheckedMessage("assistant", "", THOUGHT, (call(),))):
             if self.adopt(lambda form: _is_text(self.reply(turn, **form)), *forms):  # noqa: B023
                 bare = replace(plain, reasoning="")
                 same = self.reply(bare, reasoning_always=True) == self.reply(bare)

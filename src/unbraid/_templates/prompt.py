@@ -11,9 +11,10 @@ from unbraid._parsing.markers import TOKEN_PART, atoms, is_marker
 from unbraid._parsing.parser import parse
 from unbraid._parsing.schemas import as_function
 from unbraid._parsing.writer import dumps
-from unbraid._templates.conventions import Turn
+from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.detect import detect
-from unbraid._templates.history import neutralised, neutraliser, read_messages
+from unbraid._templates.escaping import neutralised, neutraliser
+from unbraid._templates.history import read_messages
 from unbraid._templates.probe import Template
 
 _TOOL_GUIDE = """\
@@ -120,7 +121,7 @@ def format_chat(
     return Prompt(text, format)
 
 
-def _with_reasoning_apart(turn: Turn, format: Format) -> Turn:
+def _with_reasoning_apart(turn: CheckedMessage, format: Format) -> CheckedMessage:
     """Take reasoning that another program left at the start of an answer out of it."""
     known = format.own_reasoning + (format.strays.reasoning if format.strays else ())
     start = turn.content[:200].lstrip()
@@ -133,8 +134,10 @@ def _with_reasoning_apart(turn: Turn, format: Format) -> Turn:
     )
 
 
-def _with_guide(turns: list[Turn], functions: list[dict[str, Any]]) -> list[Turn]:
+def _with_guide(
+    turns: list[CheckedMessage], functions: list[dict[str, Any]]
+) -> list[CheckedMessage]:
     guide = _TOOL_GUIDE.format(tools="\n".join(map(dumps, functions)))
     if turns[0].role != "system":
-        return [Turn("system", guide), *turns]
+        return [CheckedMessage("system", guide), *turns]
     return [replace(turns[0], content=f"{turns[0].content}\n\n{guide}"), *turns[1:]]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from unbraid._engine.gguf import Header
 from unbraid._errors import LoadError
+from unbraid._models.gguf import Header
 
 MEMORY = 3_800_000_000
 """What weights and cache may take of wllama's 4 GiB; the rest is working memory."""

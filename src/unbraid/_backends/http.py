@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from unbraid._engine.browser import IN_BROWSER, BridgeError, Job
+from unbraid._browser import IN_BROWSER, BridgeError, Job
 
 _CONNECT_SECONDS = 10
 _SILENT_SECONDS = 600

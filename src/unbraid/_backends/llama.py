@@ -3,9 +3,9 @@
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Protocol
 
-from unbraid._engine.protocol import Raw, Request
+from unbraid._backends.protocol import Raw, Request
 from unbraid._events import Error, Token, Usage
 
 Chunks = AsyncGenerator[dict[str, Any], None]
@@ -18,6 +18,31 @@ class BackendError(Exception):
     def __init__(self, message: str, *, recoverable: bool) -> None:
         super().__init__(message)
         self.recoverable = recoverable
+
+
+class Transport(Protocol):
+    """The way to a running llama.cpp."""
+
+    def chunks(self, body: dict[str, Any]) -> Chunks:
+        """The response to a completion request. It may raise `BackendError`."""
+
+    async def close(self) -> None:
+        """Free the model or the connection."""
+
+
+class LlamaBackend:
+    """The backend for llama.cpp, wherever it runs."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    def complete(self, request: Request) -> Raw:
+        """Tokens, then one `usage` or `error`."""
+        return events_of(self.transport.chunks(body_of(request)), request)
+
+    async def close(self) -> None:
+        """Free the model or the connection."""
+        await self.transport.close()
 
 
 def body_of(request: Request) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from unbraid._engine.sampling import checked_sampling
 from unbraid._errors import UsageError
+from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import ThinkingTags
 from unbraid._templates.adapters import adapter_named
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import unquote, urljoin, urlsplit
 
-from unbraid._engine import browser
-from unbraid._engine.browser import BridgeError, Job
-from unbraid._engine.gguf import MAX_HEADER_BYTES, Header, check_magic, header_if_whole, read_header
-from unbraid._engine.preset import Preset
+from unbraid import _browser as browser
+from unbraid._browser import BridgeError, Job
 from unbraid._errors import LoadError, UsageError
+from unbraid._models.gguf import MAX_HEADER_BYTES, Header, check_magic, header_if_whole, read_header
+from unbraid._models.preset import Preset
 
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf")
 _FIRST_READ = 16 << 20

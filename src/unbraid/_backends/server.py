@@ -1,18 +1,16 @@
-"""`connect`: a model behind llama.cpp's `llama-server`."""
+"""The backend for a model behind llama.cpp's `llama-server`."""
 
 import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
-from urllib.parse import urlsplit
 
-from unbraid._engine.engine import Engine
-from unbraid._engine.http import Http, NetworkError
-from unbraid._engine.llama import BackendError, Chunks, body_of, events_of
-from unbraid._engine.preset import Preset
-from unbraid._engine.protocol import ModelInfo, Raw, Request
-from unbraid._errors import LoadError, UsageError
+from unbraid._backends.http import Http, NetworkError
+from unbraid._backends.llama import BackendError, Chunks, body_of, events_of
+from unbraid._backends.protocol import ModelInfo, Raw, Request
+from unbraid._errors import LoadError
+from unbraid._models.preset import Preset
 from unbraid._parsing.markers import MARKER
 
 _HINTS = {
@@ -22,7 +20,7 @@ _HINTS = {
 }
 
 
-class _Server:
+class Server:
     def __init__(self, url: str, api_key: str | None) -> None:
         self._url = url
         self._http = Http({"Authorization": f"Bearer {api_key}"} if api_key else {})
@@ -90,28 +88,8 @@ class _Server:
             raise BackendError(message, recoverable=True) from None
 
 
-async def connect(
-    url: str, *, api_key: str | None = None, chat_template: str | None = None
-) -> Engine:
-    """Use the model of a running `llama-server`. Prompts are sent to it."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
-        raise UsageError(
-            "The server's address must look like http://127.0.0.1:8080. Pass a key as api_key."
-        )
-    api_key = api_key and api_key.strip()
-    if api_key and not (api_key.isascii() and api_key.isprintable()):
-        raise UsageError("api_key holds a character that cannot go into an HTTP header.")
-    url = url.rstrip("/").removesuffix("/v1")
-    server = _Server(url, api_key)
-    try:
-        return await _engine(server, url, chat_template)
-    except BaseException:
-        await server.close()
-        raise
-
-
-async def _engine(server: _Server, url: str, chat_template: str | None) -> Engine:
+async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
+    """Ask the server about its model."""
     try:
         properties = await server.ask("/props")
         model = (await server.ask("/v1/models"))["data"][0]
@@ -129,11 +107,10 @@ async def _engine(server: _Server, url: str, chat_template: str | None) -> Engin
         raise LoadError(str(error)) from None
     except (ValueError, TypeError, LookupError, AttributeError):
         raise LoadError(f"The server at {url} {_HINTS[404]}.") from None
-    preset = Preset(model["id"], url, context=info.context)
-    return Engine(server, info, preset, chat_template=chat_template)
+    return Preset(model["id"], url, context=info.context), info
 
 
-async def _control_tokens(server: _Server, vocabulary_size: int) -> frozenset[str]:
+async def _control_tokens(server: Server, vocabulary_size: int) -> frozenset[str]:
     """The server lists none. They are the tags that are one token only when specials are parsed."""
     everything = await server.ask("/detokenize", {"tokens": list(range(vocabulary_size))})
     tags = {match.group() for match in MARKER.finditer(everything["content"])}

@@ -1,0 +1,1 @@
+"""Backends: a prompt goes in, and raw text comes out."""

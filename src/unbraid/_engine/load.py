@@ -1,0 +1,48 @@
+"""`load`: the engine for a model in this browser."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from unbraid._backends import wllama
+from unbraid._backends.llama import LlamaBackend
+from unbraid._browser import IN_BROWSER
+from unbraid._engine.engine import Engine
+from unbraid._errors import LoadError
+from unbraid._models.preset import Preset
+from unbraid._models.sources import Progress, Source
+
+
+async def load(
+    model: Preset | str | Any,
+    *,
+    chat_template: str | None = None,
+    context: int | None = None,
+    device: wllama.Device = "auto",
+    threads: int | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Engine:
+    """Start a preset, a GGUF's URL or a picked file. Downloads are cached, and resume.
+
+    A `chat_template` replaces the model's own, and so decides the format and tool support.
+    """
+    if not IN_BROWSER:
+        raise LoadError(
+            "unbraid.load needs a browser. Run this in a page or with `unbraid run`; on CPython, "
+            "use unbraid.connect with llama-server, or unbraid.testing.ReplayEngine."
+        )
+    report = on_progress or (lambda _: None)
+    source = Source(model)
+    worker, info = await wllama.start(
+        source, report, context=context, device=device, threads=threads
+    )
+    backend = LlamaBackend(worker)
+    try:
+        known = isinstance(model, Preset)
+        preset = source.preset if known else replace(source.preset, size=sum(source.sizes))
+        engine = Engine(backend, info, preset, chat_template=chat_template, trust_preset=known)
+        report(Progress("ready", sum(source.sizes), sum(source.sizes)))
+    except BaseException:
+        await backend.close()
+        raise
+    return engine

@@ -1,0 +1,1 @@
+"""Models: presets, their files, the GGUF header, and the settings for a device."""
