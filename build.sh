@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets up .venv, then runs one of: test, bench, fuzz, docs, wheel, or any `unbraid` command.
+# Sets up .venv, then runs one of: test, quick, bench, fuzz, docs, wheel, or any `unbraid` command.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 bin=$root/.venv/bin
@@ -19,7 +19,7 @@ setup() {
 
 command=${1:---help}
 case $command in
-  test | bench | fuzz | docs | wheel) shift; cd "$root" ;;
+  test | quick | bench | fuzz | docs | wheel) shift; cd "$root" ;;
 esac
 case $command in
   test)
@@ -30,6 +30,7 @@ case $command in
     "$bin/lint-imports"
     exec "$bin/pytest" "$@"
     ;;
+  quick) setup site,dev; exec "$bin/pytest" tests/quick "$@" ;;
   bench) setup site,dev,bench; exec "$bin/python" tests/benchmarks/run.py "$@" ;;
   fuzz) setup site,dev; PYTHONPATH=tests exec "$bin/python" tests/fuzz.py "$@" ;;
   docs) setup site,dev; exec "$bin/python" docs/generate.py "$@" ;;

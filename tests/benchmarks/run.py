@@ -76,8 +76,9 @@ class Bench:
 
     def in_page(self, name):
         page, run = self.python()
+        module = "speed_in_page" if name in ("decode", "quality") else "in_page"
         yield from json.loads(
-            run(f"import in_page\njson.dumps([row async for row in in_page.{name}(inputs)])")
+            run(f"import {module}\njson.dumps([row async for row in {module}.{name}(inputs)])")
         )
         page.close()
 

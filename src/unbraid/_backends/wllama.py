@@ -15,6 +15,7 @@ from unbraid._models.gguf import Header
 from unbraid._models.sources import Progress, Source
 
 Device = Literal["auto", "webgpu", "cpu"]
+Kernels = Literal["unbraid", "stock"]
 
 
 class Wllama:
@@ -59,10 +60,13 @@ async def start(
     context: int | None,
     device: Device,
     threads: int | None,
+    kernels: Kernels = "unbraid",
 ) -> tuple[Wllama, ModelInfo]:
     """Fetch a model's files if it fits, and start it."""
     if device not in ("auto", "webgpu", "cpu"):
         raise UsageError(f'device must be "auto", "webgpu" or "cpu"; got {device!r}.')
+    if kernels not in ("unbraid", "stock"):
+        raise UsageError(f'kernels must be "unbraid" or "stock"; got {kernels!r}.')
     for name, value in (("context", context), ("threads", threads)):
         if value is not None and (type(value) is not int or value < 1):
             raise UsageError(f"{name} must be a whole number above 0; got {value!r}.")

@@ -20,11 +20,13 @@ async def load(
     context: int | None = None,
     device: wllama.Device = "auto",
     threads: int | None = None,
+    kernels: wllama.Kernels = "unbraid",
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Engine:
     """Start a preset, a GGUF's URL or a picked file. Downloads are cached, and resume.
 
     A `chat_template` replaces the model's own, and so decides the format and tool support.
+    `kernels="stock"` runs wllama's binary as it is published, for comparison.
     """
     if not IN_BROWSER:
         raise LoadError(
@@ -34,7 +36,7 @@ async def load(
     report = on_progress or (lambda _: None)
     source = Source(model)
     worker, info = await wllama.start(
-        source, report, context=context, device=device, threads=threads
+        source, report, context=context, device=device, threads=threads, kernels=kernels
     )
     backend = LlamaBackend(worker)
     try:
