@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall
@@ -57,12 +58,13 @@ def branches(schema: Any, root: Schema) -> list[Schema]:
         if not isinstance(node, dict):
             found.append({})
         elif isinstance(node.get("$ref"), str):
-            pending.append({**_resolve(node["$ref"], root), **_without(node, "$ref")})
+            pending.append(_both(_resolve(node["$ref"], root), _without(node, "$ref")))
         elif key := next((k for k in ("anyOf", "oneOf", "allOf") if node.get(k)), None):
             parts = [part if isinstance(part, dict) else {} for part in node[key]]
+            rest = _without(node, key)
             if key == "allOf":
-                parts = [{k: v for part in parts for k, v in part.items()}]
-            pending += [{**_without(node, key), **part} for part in parts]
+                rest, parts = rest | ({key: parts[1:]} if parts[1:] else {}), parts[:1]
+            pending += [_both(rest, part) for part in parts]
         elif isinstance(node.get("type"), list):
             pending += [{**node, "type": name} for name in node["type"]]
         elif node.get("nullable"):
@@ -98,7 +100,8 @@ def types_of(schema: Schema, root: Schema) -> frozenset[str]:
 
 def has_required(args: Mapping[str, Any], parameters: Schema) -> bool:
     """Whether every required parameter is present."""
-    return all(key in args for key in parameters.get("required") or ())
+    shapes = branches(parameters, parameters)
+    return any(all(key in args for key in required_keys(shape)) for shape in shapes)
 
 
 def calls_satisfy_schema(calls: Iterable[ToolCall], tools: Iterable[Any] | None) -> bool:
@@ -111,9 +114,34 @@ def _without(schema: Schema, key: str) -> Schema:
     return {name: value for name, value in schema.items() if name != key}
 
 
+def required_keys(schema: Schema) -> list[str]:
+    """The keys that an object must have."""
+    required = schema.get("required")
+    return required if isinstance(required, list) else []
+
+
+def _both(first: Schema, second: Schema) -> Schema:
+    """One schema that allows at least all that both allow. The second one's keywords win."""
+    merged = {**first, **second}
+    if "required" in merged:
+        merged["required"] = list(dict.fromkeys(required_keys(first) + required_keys(second)))
+    ours, theirs = first.get("properties"), second.get("properties")
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        shared = {key: {"allOf": [ours[key], theirs[key]]} for key in ours.keys() & theirs.keys()}
+        merged["properties"] = {**ours, **theirs, **shared}
+    later = [
+        {key: first[key]}
+        for key in ("$ref", "anyOf", "oneOf", "allOf")
+        if first.get(key) and second.get(key)
+    ]
+    return {**merged, "allOf": [*merged.get("allOf", ()), *later]} if later else merged
+
+
 def _resolve(reference: str, root: Schema) -> Schema:
-    node: Any = root if reference.startswith("#") else None
-    for step in reference.split("/")[1:]:
+    node: Any = root if reference == "#" or reference.startswith("#/") else None
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(node, list):
+            node = {str(index): item for index, item in enumerate(node)}
         step = step.replace("~1", "/").replace("~0", "~")
         node = node.get(step) if isinstance(node, dict) else None
     return node if isinstance(node, dict) else {}
