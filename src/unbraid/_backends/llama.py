@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, Protocol
 
-from unbraid._backends.protocol import Raw, Request
+from unbraid._backends.protocol import ModelInfo, Raw, Request
 from unbraid._events import Error, Token, Usage
 
 Chunks = AsyncGenerator[dict[str, Any], None]
@@ -33,8 +33,9 @@ class Transport(Protocol):
 class LlamaBackend:
     """The backend for llama.cpp, wherever it runs."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, info: ModelInfo) -> None:
         self.transport = transport
+        self._info = info
 
     def complete(self, request: Request) -> Raw:
         """Tokens, then one `usage` or `error`."""

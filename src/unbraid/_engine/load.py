@@ -38,7 +38,7 @@ async def load(
     worker, info = await wllama.start(
         source, report, context=context, device=device, threads=threads, kernels=kernels
     )
-    backend = LlamaBackend(worker)
+    backend = LlamaBackend(worker, info)
     try:
         known = isinstance(model, Preset)
         preset = source.preset if known else replace(source.preset, size=sum(source.sizes))
