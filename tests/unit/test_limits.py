@@ -1,8 +1,10 @@
 """Hostile templates and outputs, in a process whose memory and time are capped."""
 
+import itertools
 import resource
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from families import PLAIN
 from helpers import HELLO
 
 from unbraid import TemplateError, format_chat
+from unbraid._templates import budget
 
 
 def capped(code):
@@ -33,6 +36,8 @@ GROW = (
     "{%% set ns = namespace(v=%s) %%}{%% for _ in range(99) %%}{%% set ns.v = %s %%}{%% endfor %%}"
 )
 BIG = "{% set big = 'a' * 1000000 %}"
+NESTED = GROW % ("1", "[ns.v, ns.v]")
+TWINS = NESTED + "{% set a = ns.v %}" + NESTED + "{% set b = ns.v %}"
 
 
 @pytest.mark.parametrize(
@@ -62,12 +67,38 @@ BIG = "{% set big = 'a' * 1000000 %}"
         "{{ '{:>{}}'.format(1, 9999999999) }}",
         "{{ '{0:{1}d}'.format(1, 9999999999) }}",
         "{{ [1] | tojson(indent=9999999999) }}",
+        "{{ [1] | batch(9999999999, 1) | list }}",
+        "{{ 1.5 | round(999999999, 'ceil') }}",
+        "{{ 'a' | center(9999999999) }}",
+        "{{ ([[1]] * 100000) | sum(start=[]) }}",
+        TWINS + "{% for v in [a, b] %}{{ loop.changed(v) }}{% endfor %}",
+        TWINS + "{{ 1 != a == b }}",
+        TWINS + "{{ a in [b] }}",
+        "".join(f"{{% if x %}}{{% set c{n} = 1 %}}{{% endif %}}" for n in range(6000)),
+        "".join(f"{{% if x %}}{{% set c{n} = 1 %}}{{% endif %}}" for n in range(3000)),
     ],
     ids=lambda source: source[-45:],
 )
 def test_a_template_past_a_limit_is_refused(source):
     report = capped(f"format_chat({source!r}, HELLO)")
     assert "limit" in report.splitlines()[-1]
+
+
+def test_time_that_passes_while_the_process_waits_is_not_counted(monkeypatch):
+    hours = itertools.count(step=3600)
+    for clock in ("monotonic", "perf_counter", "time"):
+        monkeypatch.setattr(time, clock, lambda: next(hours))
+    source = "{% for _ in range(500) %}{% endfor %}" + PLAIN
+    assert "Hello" in format_chat(source, HELLO).text
+
+
+def test_work_is_limited_without_a_clock_and_a_long_loop_body_counts(monkeypatch):
+    monkeypatch.setattr(budget, "_clock", lambda: 0)
+    monkeypatch.setattr(budget, "BASE_WORK", 200_000)
+    loop = "{%% for _ in range(200) %%}%s{%% endfor %%}" + PLAIN.replace("%", "%%")
+    assert format_chat(loop % "", HELLO).text
+    with pytest.raises(TemplateError, match="limit of work"):
+        format_chat(loop % ("{% set role = messages[0].role %}" * 100), HELLO)
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,28 @@ def test_transformers_extensions():
 
 
 @pytest.mark.parametrize(
+    ("expression", "text"),
+    [
+        ("'é' | tojson(true)", '"\\u00e9"'),
+        ("'é' | tojson(ensure_ascii=false)", '"é"'),
+        ("{'b': 1, 'a': 2} | tojson(false, none, (',', ':'), true)", '{"a":2,"b":1}'),
+        ("[1] | tojson(indent='\t')", "[\n\t1\n]"),
+        ("[1] | tojson(indent=0)", "[\n1\n]"),
+        ("[1] | tojson(2)", "[\n  1\n]"),
+        ("[{'n': 1}, {'n': 2}] | sum(attribute='n')", "3"),
+        ("[[1], [2]] | sum(start=[])", "[1, 2]"),
+        ("2.567 | round(1)", "2.6"),
+        ("[1, 2, 3] | batch(2, 0) | list", "[[1, 2], [3, 0]]"),
+        ("[1, 2, 3] | slice(2) | list", "[[1, 2], [3]]"),
+        ("'a b' | wordwrap(1) | center(5)", " a\nb "),
+        ("'<b>a b</b>' | striptags | urlencode", "a%20b"),
+    ],
+)
+def test_filters_work_as_in_transformers(expression, text):
+    assert format_chat("{{ " + expression + " }}|" + PLAIN, HELLO).text.startswith(text + "|")
+
+
+@pytest.mark.parametrize(
     ("messages", "cause"),
     [
         ("Hello", "must be a list"),

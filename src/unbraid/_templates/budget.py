@@ -1,4 +1,8 @@
-"""The time and memory that an untrusted template may use."""
+"""The work and memory that an untrusted template may use.
+
+Work is counted and not timed, so a template passes or fails alike on a busy machine. A clock only
+backs the count up, in case some operation costs far more than it is charged.
+"""
 
 import re
 import string
@@ -9,7 +13,15 @@ from typing import Any
 
 from unbraid._errors import TemplateError
 
-MAX_SECONDS = 3.0
+BASE_WORK = 20_000_000
+"""In units of about a tenth of a microsecond on CPython. It grows with the conversation."""
+_STEP_WORK = 10
+_ITEM_WORK = 3
+_CHARS_PER_WORK = 50
+_WORK_PER_CLOCK_READING = 1000
+# Pyodide has no processor clock: its `process_time` also runs while the page waits.
+_clock = getattr(time, "thread_time", time.process_time)
+_BACKSTOP_SECONDS = 3 if hasattr(time, "thread_time") else 30
 BASE_CHARS = 2_000_000
 """A value may hold this much, plus `CHARS_PER_INPUT` for each character of the conversation."""
 CHARS_PER_INPUT = 4
@@ -19,6 +31,8 @@ _MAX_INTEGER_BITS = 20_000
 _WIDE_FIELD = re.compile(r"\d{3}|[*{]")
 _PERCENT_FIELD = re.compile(r"[%)][-+#. *\d]+")
 _SEARCHING = frozenset({"trim", "strip", "lstrip", "rstrip", "rfind", "rsplit", "rpartition"})
+_BY_THE_WORD = frozenset({"wordwrap", "striptags", "pprint", "title", "urlencode"})
+"""These loop in Python, and some copy the rest of the text each time round."""
 
 
 class LimitError(TemplateError):
@@ -36,12 +50,23 @@ class Budget:
     """Counts down the work of one rendering, or of all the probes of one template."""
 
     def __init__(self, given: object = None) -> None:
-        self._largest = self._left = 1 << 62
+        self._largest = self._left = self._next_reading = 1 << 62
+        self._work = 0
         size = self.weigh(given)
         self._largest = BASE_CHARS + CHARS_PER_INPUT * size
         self._left = self._largest * _TOTAL_PER_VALUE
-        self._seconds = MAX_SECONDS * (1 + size / BASE_CHARS)
-        self._deadline = time.monotonic() + self._seconds
+        scale = 1 + size / BASE_CHARS
+        self._work = self._next_reading = 0
+        self._most_work = int(BASE_WORK * scale)
+        self._deadline = _clock() + _BACKSTOP_SECONDS * scale
+
+    def spend(self, work: int) -> None:
+        """Account for work."""
+        self._work += work
+        if self._work > self._next_reading:
+            self._next_reading = self._work + _WORK_PER_CLOCK_READING
+            if self._work > self._most_work or _clock() > self._deadline:
+                raise LimitError("The chat template runs past its limit of work for one prompt.")
 
     def check(self, size: int) -> None:
         """Refuse a value of this size if it is past the limit."""
@@ -60,17 +85,15 @@ class Budget:
             self.weigh(made)
         elif isinstance(made, int) and made.bit_length() > _MAX_INTEGER_BITS:
             raise LimitError("The chat template makes a number that is past its limit.")
-        if time.monotonic() > self._deadline:
-            raise LimitError(
-                f"The chat template runs past its limit of {self._seconds:.0f} seconds."
-            )
+        self.spend(_STEP_WORK)
         return made
 
     def weigh(self, value: object) -> int:
         """Roughly the value's length as text. A small structure can hold one list many times."""
-        size, pending = 0, [value]
+        size, count, pending = 0, 0, [value]
         while pending:
             item = pending.pop()
+            count += 1
             if isinstance(item, str):
                 size += len(item)
             elif isinstance(item, dict | list | tuple | MappingView):
@@ -80,6 +103,7 @@ class Budget:
             elif isinstance(item, int):
                 size += item.bit_length() // 3
         self.check(size)
+        self.spend(count * _ITEM_WORK + size // _CHARS_PER_WORK)
         return size
 
     def foresee(self, operation: str, subject: Any, arguments: Sequence[Any]) -> None:
@@ -100,3 +124,13 @@ class Budget:
             self.check(len(str(subject).splitlines()) * width)
         elif operation in _SEARCHING:
             self.check(size * given // 500)
+        elif operation in ("batch", "center"):
+            self.check(sum(one for one in arguments if isinstance(one, int)) * max(given, _ITEM))
+        elif operation == "round":
+            self.check(sum(abs(one) for one in arguments if isinstance(one, int)) * 1000)
+        elif operation == "sum" and any(isinstance(one, list | tuple) for one in arguments):
+            self.spend(len(subject) * (size + given) // _CHARS_PER_WORK)
+        elif operation == "wordwrap":
+            self.check(size * given)
+        if operation in _BY_THE_WORD:
+            self.spend(size * (_STEP_WORK + size // 10_000))

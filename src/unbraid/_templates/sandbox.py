@@ -1,4 +1,4 @@
-"""Runs an untrusted template: no Python objects, and bounded time and memory.
+"""Runs an untrusted template: no Python objects, and bounded work and memory.
 
 Jinja2's sandbox keeps Python objects out of reach but bounds nothing. So only listed filters and
 methods exist, and every expression that can loop or grow a value passes through a `Budget`.
@@ -17,10 +17,10 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Namespace
-from jinja2.visitor import NodeTransformer
 
 from unbraid._errors import TemplateError
 from unbraid._templates.budget import Budget
+from unbraid._templates.metering import metered
 
 MAX_TEMPLATE_CHARS = 256_000
 _MAX_INDENT = 16
@@ -29,7 +29,8 @@ _MAX_INDENT = 16
 _SHALLOW_FILTERS = """count d default first items last length list map reject rejectattr reverse
 select selectattr""".split()  # noqa: SIM905
 _DEEP_FILTERS = """abs capitalize dictsort e escape float format groupby indent int join lower max
-min replace safe sort string title trim truncate unique upper wordcount""".split()  # noqa: SIM905
+min replace safe sort string title trim truncate unique upper wordcount batch center filesizeformat
+forceescape pprint round slice striptags sum urlencode wordwrap xmlattr""".split()  # noqa: SIM905
 _COMPARING_TESTS = "== != < <= > >= eq equalto ge greaterthan gt in le lessthan lt ne lower upper"
 _STRING_METHODS = """capitalize count endswith find format index isalnum isalpha isdigit islower
 isspace isupper join lower lstrip partition removeprefix removesuffix replace rfind rpartition
@@ -48,10 +49,18 @@ def _step(value: Any) -> Any:
 
 def _weighed(value: Any) -> Any:
     budget = _budget.get()
-    if type(value) is not str:
-        budget.weigh(value)
+    budget.weigh(value)
     budget.step()
     return value
+
+
+def _searched(value: Any) -> Any:
+    return value if type(value) is dict else _weighed(value)
+
+
+def _spend(work: int) -> bool:
+    _budget.get().spend(work)
+    return True
 
 
 def _printable(value: Any) -> Any:
@@ -74,6 +83,9 @@ def _concat(pieces: Iterable[Any]) -> str:
     return str(budget.step("".join(kept)))
 
 
+_METERS = (_each, _weighed, _searched, _concat, _step, _spend)
+
+
 def _bounded(name: str, function: Callable[..., Any], deep: bool) -> Callable[..., Any]:
     skip = int(hasattr(function, "jinja_pass_arg"))
 
@@ -94,23 +106,25 @@ def _bounded(name: str, function: Callable[..., Any], deep: bool) -> Callable[..
 
 def _to_json(
     value: Any,
-    indent: int | None = None,
-    *,
     ensure_ascii: bool = False,
+    indent: int | str | None = None,
     separators: tuple[str, str] | None = None,
     sort_keys: bool = False,
 ) -> str:
     """`tojson` as transformers defines it: no HTML escapes, and keys in their order."""
-    if len(str(separators)) > _MAX_INDENT * 2 or (indent and int(indent) > _MAX_INDENT):
+    if type(ensure_ascii) is int and ensure_ascii > 1:  # Jinja2's own takes the indent first.
+        ensure_ascii, indent = False, ensure_ascii
+    width = len(indent) if isinstance(indent, str) else indent or 0
+    if len(str(separators)) > _MAX_INDENT * 2 or width > _MAX_INDENT:
         raise ValueError("tojson was given an indent or separators past their limit")
     encoder = json.JSONEncoder(
         ensure_ascii=ensure_ascii,
-        indent=int(indent) if indent else None,
+        indent=indent,
         separators=separators,
         sort_keys=sort_keys,
         default=lambda item: None if isinstance(item, jinja2.Undefined) else _weighed(list(item)),
     )
-    return _concat(encoder.iterencode(value)) if indent else encoder.encode(value)
+    return _concat(encoder.iterencode(value)) if indent is not None else encoder.encode(value)
 
 
 def _refuse(message: Any) -> NoReturn:
@@ -130,29 +144,6 @@ class _Generation(Extension):
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
-class _Metering(NodeTransformer):
-    """Routes the expressions that the sandbox has no hook for through the budget."""
-
-    def visit(self, node: nodes.Node, *args: Any, **keywords: Any) -> nodes.Node:
-        node = self.generic_visit(node)
-        if isinstance(node, nodes.For):
-            node.iter = _through("_each", node.iter)
-        elif isinstance(node, nodes.Compare):
-            if not all(isinstance(operand.expr, nodes.Const) for operand in node.ops):
-                node.expr = _through("_weighed", node.expr)
-        elif isinstance(node, nodes.Concat):
-            return _through("_concat", nodes.List(node.nodes, lineno=node.lineno))
-        elif (isinstance(node, nodes.Tuple) and node.ctx == "load") or (
-            isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice)
-        ):
-            return _through("_step", node)
-        return node
-
-
-def _through(name: str, node: nodes.Node) -> nodes.Expr:
-    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
 
 
 class _Environment(SandboxedEnvironment):
@@ -177,7 +168,7 @@ class _Environment(SandboxedEnvironment):
         self.filters = {
             name: _bounded(name, stock[name], name in deep) for name in _SHALLOW_FILTERS + deep
         }
-        self.filters |= {one.__name__: one for one in (_each, _weighed, _concat, _step)}
+        self.filters |= {one.__name__: one for one in _METERS}
         for name in _COMPARING_TESTS.split():
             tests[name] = _bounded(name, tests[name], deep=True)
         self.globals = {
@@ -207,8 +198,8 @@ class _Environment(SandboxedEnvironment):
         elif isinstance(owner, str):
             given = [value for key, value in kwargs.items() if not key.startswith("_")]
             budget.foresee(name, owner, [*args, *given])
-        elif name in ("count", "index", "remove"):
-            budget.weigh(args)
+        elif name in ("changed", "count", "index", "remove"):  # These compare.
+            budget.weigh((owner, args))
         result = super().call(__context, __obj, *args, **kwargs)
         if isinstance(owner, list):
             budget.check(len(owner))
@@ -242,7 +233,7 @@ def compile_template(source: str) -> jinja2.Template:
         )
     environment = _environment()
     try:
-        tree = _Metering().visit(environment.parse(source)).set_environment(environment)
+        tree = metered(environment.parse(source)).set_environment(environment)
         return environment.from_string(tree)  # type: ignore[arg-type]
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(
