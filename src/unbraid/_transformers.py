@@ -26,7 +26,7 @@ class _Job:
             return None
         return replace(self if self.calls else other, tags=self.tags or other.tags)
 
-    def parser(self, reasoning_is_apart: bool) -> Parser:
+    def parser(self, reasoning_is_apart: bool, escaped: str, is_last: bool) -> Parser:
         """The parser. A strand that is not asked for is still recognised, and left as it is."""
         format = self.format or Format(ThinkingTags(), TAGGED_JSON)
         opened = format.thinking_forced_open and not reasoning_is_apart
@@ -40,17 +40,33 @@ class _Job:
             calls=self.calls,
             trim=bool(self.format),
             generate_id=self.generate_id,
+            unescape_answer=is_last,
         )
-        return Parser.with_options(replace(format, thinking_forced_open=opened), options)
+        format = replace(format, thinking_forced_open=opened, escaped=format.escaped + escaped)
+        return Parser.with_options(format, options)
+
+
+def _own_format(source: AsyncIterable[Event]) -> Format | None:
+    format = getattr(source, "format", None)
+    return format if isinstance(format, Format) else None
 
 
 class _Transformed(Stream):
     """Two transformers in a row become one parser, so their order cannot matter."""
 
     def __init__(self, source: AsyncIterable[Event], job: _Job) -> None:
-        if isinstance(source, _Transformed) and not source.started:
-            if joined := source.job.joined(job):
+        self.format: Format | None = _own_format(source)
+        """The source's format, if it has one."""
+        self.escaped: str = self.format.escaped if self.format else ""
+        self.is_last: bool = True
+        if isinstance(source, _Transformed):
+            self.escaped = "" if source.started else source.escaped
+            if source.started:  # It already takes the escapes out.
+                job = replace(job, format=job.format and replace(job.format, escaped=""))
+            elif joined := source.job.joined(job):
                 source, job = source.source, joined
+            else:
+                source.is_last = False
         self.source: AsyncIterable[Event] = source
         self.job: _Job = job
         self.started: bool = False
@@ -71,7 +87,9 @@ class _Transformed(Stream):
         try:
             async for event in self.source:
                 if event.kind == "token":
-                    parser = parser or self.job.parser(reasoning_is_apart)
+                    parser = parser or self.job.parser(
+                        reasoning_is_apart, self.escaped, self.is_last
+                    )
                     for parsed in parser.feed(event.text):
                         yield parsed
                     continue
@@ -104,6 +122,11 @@ def parse_tool_calls(
     *,
     generate_id: Callable[[], str] | None = None,
 ) -> Stream:
-    """Turn calls into events: `<tool_call>{JSON}</tool_call>`, or all that `format` describes."""
+    """Turn calls into events: `<tool_call>{JSON}</tool_call>`, or all that `format` describes.
+
+    An engine stands for the format of the stream that it made, whatever it has generated since.
+    """
     known = None if format is None else format_of(format)
+    if hasattr(format, "generate"):
+        known = _own_format(source) or known
     return _Transformed(source, _Job(calls=True, format=known, generate_id=generate_id))

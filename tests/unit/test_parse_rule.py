@@ -261,3 +261,16 @@ def test_a_closed_parser_says_so():
     assert parser.feed("a") + parser.close() + parser.close() == [Token("a")]
     with pytest.raises(UsageError, match="closed"):
         parser.feed("b")
+
+
+@pytest.mark.parametrize("drafts", [1, 12])
+def test_closers_in_inline_code_stay_text_after_unfinished_calls_in_reasoning(drafts):
+    thought = "<tool_call><function=jot><parameter=text>\n" * drafts + "Write `</think>`. " * 30
+    result = read(f"<think>{thought}</think>Done.", format_for("tagged parameters"))
+    assert (result.reasoning_content, result.content) == (thought, "Done.")
+
+
+def test_a_call_that_ends_the_turn_counts_after_many_mentions_in_reasoning():
+    thought = '<tool_call>{"name": "jot", "arguments": {"text": \'' + "Say <tool_call>. " * 30
+    output = f'<think>{thought}<tool_call>{{"name": "rest"}}</tool_call>'
+    assert calls(read(output, format_for("tagged JSON"))) == [("rest", {})]

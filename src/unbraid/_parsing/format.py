@@ -155,6 +155,8 @@ class Format:
     """The template writes a space before the answer."""
     calls_before: int = 0
     """The calls so far in the conversation. Local ids count on from here."""
+    escaped: str = ""
+    """The characters after which the prompt holds an added U+2060. The parser takes it out."""
 
     @property
     def own_reasoning(self) -> tuple[ThinkingTags, ...]:

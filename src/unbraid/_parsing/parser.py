@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 from unbraid._errors import UsageError
 from unbraid._events import Event, ParseResult, Token
 from unbraid._parsing.cursor import Cursor, Lane
+from unbraid._parsing.escapes import Unescaper
 from unbraid._parsing.format import Format, ThinkingTags
 from unbraid._parsing.scanner import Options, Scanner
 
@@ -34,7 +35,7 @@ def format_of(source: Format | HasFormat) -> Format:
 class Parser:
     """Separates one turn as it arrives. Any chunking gives the same result."""
 
-    __slots__ = ("_cursor", "_events", "_fits", "_make", "_scanner", "_steps")
+    __slots__ = ("_cursor", "_events", "_fits", "_make", "_scanner", "_steps", "_unescaper")
 
     def __init__(
         self, format: Format | HasFormat, *, generate_id: Callable[[], str] | None = None
@@ -54,6 +55,9 @@ class Parser:
         self._scanner = Scanner(self._cursor, format, options, self._events)
         self._steps = self._scanner.run()
         self._fits, self._make = _NO_LANE
+        self._unescaper: Unescaper | None = None
+        if format.escaped:
+            self._unescaper = Unescaper(format.escaped, in_answer=options.unescape_answer)
 
     @property
     def open_block(self) -> ThinkingTags | None:
@@ -72,18 +76,21 @@ class Parser:
         if self._cursor.ended:
             raise UsageError("This Parser is closed. Make a new one for each turn.")
         self._cursor.push(text)
-        self._fits, self._make = next(self._steps, None) or _NO_LANE
-        events = self._events.copy()
-        self._events.clear()
-        return events
+        return self._advance()
 
     def close(self, finish_reason: str = "stop") -> list[Event]:
         """End the turn, and return what was held back. Any reason but "stop" means cut off."""
         self._cursor.ended = True
         self._cursor.ended_normally = finish_reason in _NORMAL_ENDS
-        self._fits, self._make = next(self._steps, None) or _NO_LANE
+        return self._advance()
+
+    def _advance(self) -> list[Event]:
+        lane = next(self._steps, None)
         events = self._events.copy()
         self._events.clear()
+        if self._unescaper:  # A lane would go round it.
+            return self._unescaper.apply(events, self._cursor.ended)
+        self._fits, self._make = lane or _NO_LANE
         return events
 
 

@@ -12,7 +12,7 @@ from unbraid._parsing.plan import Role, plan_for
 from unbraid._parsing.strands import Code, Strand
 
 _MAX_REREADS = 8
-"""How often a stretch that was already looked through may be tried again. Keeps the cost linear."""
+"""How many times over a stretch of text may be read in vain for calls. Keeps the cost linear."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Options:
     calls: bool = True
     trim: bool = True
     generate_id: Callable[[], str] | None = None
+    unescape_answer: bool = True
+    """False where another parser reads the answer next, and must still see its escapes."""
 
 
 class Scanner:
@@ -42,8 +44,8 @@ class Scanner:
         self._answer = Strand(Token, events, framing)
         self._reasoning = Strand(Thinking, events, framing) if options.reasoning else self._answer
         self._code = Code()
-        self._seen_until = 0
-        self._rereads = 0
+        self._seen_from = self._seen_until = 0
+        self._read_in_vain = 0
         self._enter(format.reasoning if format.thinking_forced_open else None)
 
     def run(self) -> Read[None]:
@@ -115,12 +117,12 @@ class Scanner:
             yield from code.read_run(cursor, self._write)
             return
         start = cursor.keep()
-        if code.span and self._may_look_ahead():
+        if code.span:  # This fails once at most for each length of opener on a line.
             if (yield from code.read_rest_of_span(cursor)):
                 self._write(cursor.since(start))
                 code.span = ""
                 return
-            self._go_back(start)
+            cursor.rewind(start)
             code.span = ""
         is_text = bool(code.fence) and not (closes and (yield from self._is_last(marker)))
         if is_text or not (yield from self._read_structure(marker, role)):
@@ -206,9 +208,12 @@ class Scanner:
         return True
 
     def _may_look_ahead(self) -> bool:
-        self._rereads = self._rereads + 1 if self._cursor.offset < self._seen_until else 0
-        return self._rereads <= _MAX_REREADS
+        if (here := self._cursor.offset) >= self._seen_until:
+            self._seen_from = self._seen_until = here
+            self._read_in_vain = 0
+        return self._read_in_vain <= _MAX_REREADS * (self._seen_until - self._seen_from)
 
     def _go_back(self, start: int) -> None:
         self._seen_until = max(self._seen_until, self._cursor.offset)
+        self._read_in_vain += self._cursor.offset - start
         self._cursor.rewind(start)

@@ -54,45 +54,47 @@ class Conventions:
     short_ids: bool = False
     """Ids must be nine letters and digits."""
 
-    def shape(self, turns: list[CheckedMessage], syntax: CallSyntax | None) -> list[Message]:
+    def shape(self, messages: list[CheckedMessage], syntax: CallSyntax | None) -> list[Message]:
         """Fresh messages for the template."""
-        turns = _with_ids(turns, syntax, self.short_ids)
+        messages = _with_ids(messages, syntax, self.short_ids)
         if syntax and not self.renders_calls:
-            turns = [_calls_as_text(turn, syntax) for turn in turns]
+            messages = [_calls_as_text(message, syntax) for message in messages]
         if not self.has_tool_role:
-            turns = _merged(map(_result_as_text, turns), "result")
+            messages = _merged(map(_result_as_text, messages), "result")
         if not self.has_system:
-            turns = _merged(replace(t, role="user") if t.role == "system" else t for t in turns)
+            messages = _merged(
+                replace(m, role="user") if m.role == "system" else m for m in messages
+            )
         if self.strict_order:
-            turns = _merged(turns)
+            messages = _merged(messages)
         if not self.parallel_calls:
-            turns = list(_one_call_each(turns))
-        return [self._message(turn) for turn in turns]
+            messages = list(_one_call_each(messages))
+        return [self._message(message) for message in messages]
 
-    def _message(self, turn: CheckedMessage) -> Message:
-        content = turn.content
-        message: Message = {"role": "user" if turn.role == "result" else turn.role}
-        if turn.role == "tool":
-            message |= {"tool_call_id": turn.call_id, "name": turn.name}
-        if turn.calls:
-            message["tool_calls"] = [self._call(call) for call in turn.calls]
+    def _message(self, message: CheckedMessage) -> Message:
+        content = message.content
+        shaped: Message = {"role": "user" if message.role == "result" else message.role}
+        if message.role == "tool":
+            shaped |= {"tool_call_id": message.call_id, "name": message.name}
+        if message.calls:
+            shaped["tool_calls"] = [self._call(call) for call in message.calls]
             content = content if self.content_with_calls else ""
-        elif turn.role == "assistant" and not (content or self.accepts_empty):
+        elif message.role == "assistant" and not (content or self.accepts_empty):
             content = " "
-        parts = [{"type": "text", "text": content}] if content or not turn.calls else []
-        message["content"] = parts if self.content_as_parts else content
-        if turn.calls and not content and self.empty_is_none:
-            message["content"] = None
+        parts = [{"type": "text", "text": content}] if content or not message.calls else []
+        shaped["content"] = parts if self.content_as_parts else content
+        if message.calls and not content and self.empty_is_none:
+            shaped["content"] = None
         form = self.reasoning_form
-        if turn.reasoning and form == "parts":
-            message["content"] = [{"type": "thinking", "thinking": turn.reasoning}, *parts]
-        elif turn.reasoning and form == "blocks" and not turn.calls:
-            blocks = [("thoughts", turn.reasoning), ("response", content)]
-            message["content"] = {"blocks": [{"type": kind, "text": text} for kind, text in blocks]}
-        elif form in REASONING_KEYS and turn.role == "assistant":
-            if turn.reasoning or self.reasoning_always:
-                message[form] = turn.reasoning
-        return message
+        if message.reasoning and form == "parts":
+            shaped["content"] = [{"type": "thinking", "thinking": message.reasoning}, *parts]
+        elif message.reasoning and form == "blocks" and not message.calls:
+            blocks = [("thoughts", message.reasoning), ("response", content)]
+            shaped["content"] = {"blocks": [{"type": kind, "text": text} for kind, text in blocks]}
+        elif form in REASONING_KEYS and message.role == "assistant":
+            if message.reasoning or self.reasoning_always:
+                shaped[form] = message.reasoning
+        return shaped
 
     def _call(self, call: ToolCall) -> dict[str, Any]:
         arguments = dumps(call.args) if self.arguments_as_text else call.args
@@ -101,16 +103,16 @@ class Conventions:
 
 
 def _with_ids(
-    turns: list[CheckedMessage], syntax: CallSyntax | None, short: bool
+    messages: list[CheckedMessage], syntax: CallSyntax | None, short: bool
 ) -> list[CheckedMessage]:
     """Give each call an id that the template accepts, and each result its call's id and name."""
     result: list[CheckedMessage] = []
     waiting: list[tuple[str, ToolCall]] = []
     count = 0
-    for turn in turns:
-        if turn.calls:
+    for message in messages:
+        if message.calls:
             waiting = []
-            for call in turn.calls:
+            for call in message.calls:
                 new = call.id
                 if not new or (syntax and syntax.id_form):
                     new = make_id(syntax, call.name, count)
@@ -118,53 +120,53 @@ def _with_ids(
                     new = hashlib.sha256(new.encode()).hexdigest()[:9]
                 waiting.append((call.id, replace(call, id=new)))
                 count += 1
-            turn = replace(turn, calls=tuple(call for _, call in waiting))
-        elif turn.role == "tool" and waiting:
-            at = next((n for n, (old, _) in enumerate(waiting) if old == turn.call_id), 0)
+            message = replace(message, calls=tuple(call for _, call in waiting))
+        elif message.role == "tool" and waiting:
+            at = next((n for n, (old, _) in enumerate(waiting) if old == message.call_id), 0)
             call = waiting.pop(at)[1]
-            turn = replace(turn, call_id=call.id, name=call.name)
-        result.append(turn)
+            message = replace(message, call_id=call.id, name=call.name)
+        result.append(message)
     return result
 
 
-def _calls_as_text(turn: CheckedMessage, syntax: CallSyntax) -> CheckedMessage:
-    if not turn.calls:
-        return turn
-    text = "\n".join(filter(None, (turn.content, Writer(syntax).calls(turn.calls))))
-    return replace(turn, content=text, calls=())
+def _calls_as_text(message: CheckedMessage, syntax: CallSyntax) -> CheckedMessage:
+    if not message.calls:
+        return message
+    text = "\n".join(filter(None, (message.content, Writer(syntax).calls(message.calls))))
+    return replace(message, content=text, calls=())
 
 
-def _result_as_text(turn: CheckedMessage) -> CheckedMessage:
-    if turn.role != "tool":
-        return turn
-    return CheckedMessage("result", _RESULT.format(name=turn.name, content=turn.content))
+def _result_as_text(message: CheckedMessage) -> CheckedMessage:
+    if message.role != "tool":
+        return message
+    return CheckedMessage("result", _RESULT.format(name=message.name, content=message.content))
 
 
-def _merged(turns: Any, only: str = "") -> list[CheckedMessage]:
+def _merged(messages: Any, only: str = "") -> list[CheckedMessage]:
     """Join neighbouring messages from the same side."""
     merged: list[CheckedMessage] = []
-    for turn in turns:
+    for message in messages:
         last = merged[-1] if merged else CheckedMessage("")
-        sides = {"user" if one.role == "result" else one.role for one in (last, turn)}
-        wanted = not only or last.role == turn.role == only
-        if wanted and len(sides) == 1 and turn.role != "tool" and not last.calls:
-            merged[-1] = replace(turn, content=f"{last.content}\n\n{turn.content}")
+        sides = {"user" if one.role == "result" else one.role for one in (last, message)}
+        wanted = not only or last.role == message.role == only
+        if wanted and len(sides) == 1 and message.role != "tool" and not last.calls:
+            merged[-1] = replace(message, content=f"{last.content}\n\n{message.content}")
         else:
-            merged.append(turn)
+            merged.append(message)
     return merged
 
 
-def _one_call_each(turns: list[CheckedMessage]) -> Iterator[CheckedMessage]:
+def _one_call_each(messages: list[CheckedMessage]) -> Iterator[CheckedMessage]:
     """Follow each call with its own result."""
     later: list[ToolCall] = []
-    for turn in turns:
-        if turn.role == "tool":
-            if call := next((call for call in later if call.id == turn.call_id), None):
+    for message in messages:
+        if message.role == "tool":
+            if call := next((call for call in later if call.id == message.call_id), None):
                 later.remove(call)
                 yield CheckedMessage("assistant", calls=(call,))
-            yield turn
+            yield message
             continue
         yield from (CheckedMessage("assistant", calls=(call,)) for call in later)
-        later = list(turn.calls[1:])
-        yield replace(turn, calls=turn.calls[:1])
+        later = list(message.calls[1:])
+        yield replace(message, calls=message.calls[:1])
     yield from (CheckedMessage("assistant", calls=(call,)) for call in later)

@@ -1,7 +1,9 @@
 """Puts together all that a template reveals. Done once for each template."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import filterfalse, takewhile
 
 from unbraid._errors import TemplateError
 from unbraid._parsing.format import CallSyntax, Format, ThinkingTags
@@ -17,8 +19,10 @@ from unbraid._templates.detect_prose import (
     find_wrappers,
     opening_of,
 )
-from unbraid._templates.probe import IDS, RESULT, SYSTEM, Probe, Template, call
+from unbraid._templates.probe import ASK, IDS, RESULT, SYSTEM, USER, Probe, Template, call
 from unbraid._templates.sandbox import compile_template
+
+_ORDINARY_TAG = re.compile(r"</?[A-Za-z][\w:=.-]*/?>|\[[A-Z]?[a-z][a-z\d_ /-]*\]")
 
 
 @dataclass(frozen=True)
@@ -59,15 +63,26 @@ def detect(template: Template, adapter_name: str | None = None) -> Detected:
     if adapter and not format.reasoning and adapter.reasoning:
         opens = frame.thinking.rstrip().endswith(adapter.reasoning[0].open_tag)
         format = replace(format, reasoning=adapter.reasoning[0]) if opens else format
+    supports_tools = shows_tools and bool(format.own_calls)
+    return Detected(format, probe.conventions, supports_tools, _framing_markers(probe, frame))
+
+
+def _framing_markers(probe: Probe, frame: Frame) -> frozenset[str]:
+    """The markers around messages, without the ordinary tags in the template's own prose."""
     conversation = [
         CheckedMessage("system", SYSTEM),
-        CheckedMessage("user", RESULT),
+        ASK,
         CheckedMessage("assistant", calls=(call(),)),
         CheckedMessage("tool", RESULT, call_id=IDS[0]),
     ]
-    text = probe.render(conversation, generate=True) + frame.thinking + frame.after + frame.onward
-    markers = frozenset(match.group() for match in MARKER.finditer(text))
-    return Detected(format, probe.conventions, shows_tools and bool(format.own_calls), markers)
+    whole = probe.render(conversation, generate=True)
+    head, _, rest = whole.partition(USER)
+    before, _, after = map(atoms, head.partition(SYSTEM))
+    # Instructions and the list of tools come before the user's words.
+    edges = (*takewhile(is_marker, before), *before[-1:], *after[:1])
+    framing = " ".join((*edges, rest, frame.thinking, frame.after, frame.onward))
+    unusual = filterfalse(_ORDINARY_TAG.fullmatch, MARKER.findall(head))
+    return frozenset((*MARKER.findall(framing), *unusual))
 
 
 def _find_calls(

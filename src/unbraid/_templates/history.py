@@ -19,13 +19,13 @@ def read_messages(messages: Any) -> list[CheckedMessage]:
             'messages must be a list such as [{"role": "user", "content": "Hello"}]; '
             f"got {type(messages).__name__}."
         )
-    turns = []
+    checked = []
     for index, message in enumerate(messages):
         try:
-            turns.append(_read_message(message))
+            checked.append(_read_message(message))
         except ValueError as error:
             raise UsageError(f"messages[{index}] {error}.") from None
-    return turns
+    return checked
 
 
 def _read_message(message: Any) -> CheckedMessage:

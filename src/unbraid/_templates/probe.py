@@ -98,7 +98,7 @@ class Probe:
 
     def render(
         self,
-        turns: list[CheckedMessage],
+        conversation: list[CheckedMessage],
         *,
         generate: bool = False,
         thinking: bool = True,
@@ -106,7 +106,7 @@ class Probe:
     ) -> str:
         """The text, or "" if the template refuses."""
         conventions = replace(self.conventions, **changes)
-        messages = conventions.shape(copy.deepcopy(turns), self.syntax)
+        messages = conventions.shape(copy.deepcopy(conversation), self.syntax)
         key = repr((messages, generate, thinking, bool(self._tools), conventions.needs_tool_list))
         if key not in self._rendered:
             try:
@@ -126,9 +126,9 @@ class Probe:
                 self._rendered[key] = ""
         return self._rendered[key]
 
-    def reply(self, *turns: CheckedMessage, **options: Any) -> str:
+    def reply(self, *conversation: CheckedMessage, **options: Any) -> str:
         """The text after the user's words."""
-        return self.render([ASK, *turns], **options).partition(USER)[2]
+        return self.render([ASK, *conversation], **options).partition(USER)[2]
 
     def adopt(self, works: Callable[[dict[str, Any]], object], *choices: dict[str, Any]) -> bool:
         """Keep the first change of conventions that works."""
@@ -162,31 +162,31 @@ class Probe:
 
     def learn_calls(self) -> None:
         """Learn how the template wants calls and results."""
-        turn = CheckedMessage("assistant", calls=(call(),))
+        message = CheckedMessage("assistant", calls=(call(),))
         forms: list[dict[str, Any]] = [
             {"arguments_as_text": text, "empty_is_none": none}
             for text in (False, True)
             for none in (False, True)
         ]
-        shown = [(self.reply(turn, **form), form) for form in forms]
+        shown = [(self.reply(message, **form), form) for form in forms]
         shown = [(text, form) for text, form in shown if VALUES[0] in text]
         if not shown:
             self.conventions = replace(self.conventions, renders_calls=False)
         else:
             self.conventions = replace(self.conventions, **min(shown, key=_awkwardness)[1])
-            if NAMES[0] not in self.reply(turn):  # The id is all that names the tool.
+            if NAMES[0] not in self.reply(message):  # The id is all that names the tool.
                 self.syntax = CallSyntax(id_form="functions.{name}:{index}")
-            both = self.reply(replace(turn, calls=(call(), call(1))))
-            spoken = self.reply(replace(turn, content=ANSWER, reasoning=THOUGHT))
+            both = self.reply(replace(message, calls=(call(), call(1))))
+            spoken = self.reply(replace(message, content=ANSWER, reasoning=THOUGHT))
             self.conventions = replace(
                 self.conventions,
                 parallel_calls=NAMES[1] in both,
                 content_with_calls=spoken.find(ANSWER) < spoken.find(NAMES[0]),
-                short_ids=not self.reply(replace(turn, calls=(replace(call(), id="call_1"),))),
+                short_ids=not self.reply(replace(message, calls=(replace(call(), id="call_1"),))),
             )
         result = CheckedMessage("tool", RESULT, call_id=IDS[0])
         self.conventions = replace(
-            self.conventions, has_tool_role=RESULT in self.reply(turn, result, generate=True)
+            self.conventions, has_tool_role=RESULT in self.reply(message, result, generate=True)
         )
 
     def learn_reasoning(self) -> str:
@@ -194,12 +194,12 @@ class Probe:
         plain = CheckedMessage("assistant", ANSWER, THOUGHT)
         forms = [{"reasoning_form": form} for form in REASONING_FORMS]
         forms = [form for form in forms if _may_use(self.template.source, form["reasoning_form"])]
-        for turn in (plain, CheckedMessage("assistant", "", THOUGHT, (call(),))):
-            if self.adopt(lambda form: _is_text(self.reply(turn, **form)), *forms):  # noqa: B023
+        for message in (plain, CheckedMessage("assistant", "", THOUGHT, (call(),))):
+            if self.adopt(lambda form: _is_text(self.reply(message, **form)), *forms):  # noqa: B023
                 bare = replace(plain, reasoning="")
                 same = self.reply(bare, reasoning_always=True) == self.reply(bare)
                 self.conventions = replace(self.conventions, reasoning_always=same)
-                return self.reply(turn)
+                return self.reply(message)
         return ""
 
 

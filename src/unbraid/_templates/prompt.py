@@ -13,7 +13,7 @@ from unbraid._parsing.schemas import as_function
 from unbraid._parsing.writer import dumps
 from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.detect import detect
-from unbraid._templates.escaping import neutralised, neutraliser
+from unbraid._templates.escaping import escape
 from unbraid._templates.history import read_messages
 from unbraid._templates.probe import Template
 
@@ -89,21 +89,21 @@ def format_chat(
     detected = detect(source, adapter)
     format, conventions = detected.format, detected.conventions
     functions = [as_function(tool) for tool in tools or ()]
-    turns = [_with_reasoning_apart(turn, format) for turn in read_messages(messages)]
-    if not turns:
+    checked = _with_reasoning_apart(read_messages(messages), functions, format)
+    if not checked:
         raise UsageError("messages is empty; give at least one message.")
     if prompted_tools or not format.own_calls:
         conventions = replace(conventions, renders_calls=False, has_tool_role=False)
     if prompted_tools:
         format = replace(format, calls=TAGGED_JSON, channels=None, opening="")
     own = markers_of(format)
-    markers = detected.markers | control_tokens
-    turns = neutralised(turns, markers, own - set(format.stop))
-    shown = neutraliser(markers | own)(functions)
+    framing = detected.markers | control_tokens | own.intersection(format.stop)
+    escaped = escape(checked, functions, framing, own.difference(format.stop))
+    checked, shown = escaped.messages, escaped.functions
     if prompted_tools and functions:
-        turns, shown = _with_guide(turns, shown), []
+        checked, shown = _with_guide(checked, shown), []
     text = source.render(
-        conventions.shape(turns, (*format.own_calls, TAGGED_JSON)[0]),
+        conventions.shape(checked, (*format.own_calls, TAGGED_JSON)[0]),
         shown,
         conventions,
         generate=add_generation_prompt,
@@ -116,28 +116,41 @@ def format_chat(
         tools={function["name"]: function["parameters"] for function in functions},
         thinking_forced_open=bool(format.reasoning and end.endswith(format.reasoning.open_tag)),
         opening=format.opening if end.endswith(format.opening) else "",
-        calls_before=sum(len(turn.calls) for turn in turns),
+        calls_before=sum(len(message.calls) for message in checked),
+        escaped=escaped.characters_in(text),
     )
     return Prompt(text, format)
 
 
-def _with_reasoning_apart(turn: CheckedMessage, format: Format) -> CheckedMessage:
-    """Take reasoning that another program left at the start of an answer out of it."""
+def _with_reasoning_apart(
+    checked: list[CheckedMessage], functions: list[dict[str, Any]], format: Format
+) -> list[CheckedMessage]:
+    """Take reasoning that another program left at the start of an answer out of it.
+
+    An opener that the conversation had already quoted is text, which the model copied.
+    """
     known = format.own_reasoning + (format.strays.reasoning if format.strays else ())
-    start = turn.content[:200].lstrip()
-    tags = next((tags for tags in known if start.startswith(tags.open_tag)), None)
-    if turn.role != "assistant" or tags is None:
-        return turn
-    parsed = parse(turn.content, Format(tags))
-    return replace(
-        turn, content=parsed.content, reasoning=turn.reasoning or parsed.reasoning_content
-    )
+    quoted = {tags for tags in known if tags.open_tag in repr(functions)}
+    result = []
+    for message in checked:
+        start = message.content[:200].lstrip() if message.role == "assistant" else ""
+        if tags := next((tags for tags in known if start.startswith(tags.open_tag)), None):
+            parsed = parse(message.content, Format(tags))
+            reasoning = parsed.reasoning_content
+            is_repeated = bool(reasoning) and reasoning.strip() == message.reasoning.strip()
+            if is_repeated or not (tags in quoted or message.reasoning):
+                message = replace(message, content=parsed.content, reasoning=reasoning)
+        if message.role != "system":
+            text = f"{message.content} {message.calls}"
+            quoted.update(tags for tags in known if tags.open_tag in text)
+        result.append(message)
+    return result
 
 
 def _with_guide(
-    turns: list[CheckedMessage], functions: list[dict[str, Any]]
+    checked: list[CheckedMessage], functions: list[dict[str, Any]]
 ) -> list[CheckedMessage]:
     guide = _TOOL_GUIDE.format(tools="\n".join(map(dumps, functions)))
-    if turns[0].role != "system":
-        return [CheckedMessage("system", guide), *turns]
-    return [replace(turns[0], content=f"{turns[0].content}\n\n{guide}"), *turns[1:]]
+    if checked[0].role != "system":
+        return [CheckedMessage("system", guide), *checked]
+    return [replace(checked[0], content=f"{checked[0].content}\n\n{guide}"), *checked[1:]]
