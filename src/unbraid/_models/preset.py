@@ -22,7 +22,10 @@ _KINDS: dict[str, type] = {
     "supports_tools": bool,
     "adapter": str,
     "thinking_tags": dict,
+    "enable_thinking": bool,
     "sampling": dict,
+    "thinking_sampling": dict,
+    "non_thinking_sampling": dict,
 }
 _TAG_KINDS = {"open_tag": str, "close_tag": str, "implicit_open": bool, "strip_tokens": list}
 _TOML_NAMES = {str: "a string", int: "a whole number", bool: "true or false"}
@@ -38,7 +41,7 @@ class Preset:
     """The URL of the GGUF file, or of the first part of a split one."""
     title: str = ""
     convert_from: str = ""
-    """The repository that a site's copy is made from, for a model without a `source`."""
+    """The repository that a site's copy is made from, if there is no `source` to be had."""
     size: int = 0
     """In bytes; 0 if unknown."""
     license: str = ""
@@ -47,6 +50,14 @@ class Preset:
     thinking_tags: ThinkingTags | None = None
     adapter: str | None = None
     sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    enable_thinking: bool = True
+    """Whether the model thinks unless told otherwise, if its template has such a switch."""
+    thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    non_thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
+
+    def sampling_for(self, thinking: bool) -> dict[str, float]:
+        """The sampling defaults with thinking on or off: that mode's own, over `sampling`."""
+        return self.sampling | (self.thinking_sampling if thinking else self.non_thinking_sampling)
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
@@ -72,7 +83,8 @@ class Preset:
                 data["thinking_tags"] = ThinkingTags(**data["thinking_tags"])
             if "adapter" in data:
                 adapter_named(data["adapter"])
-            checked_sampling(data.get("sampling", {}))
+            for key in ("sampling", "thinking_sampling", "non_thinking_sampling"):
+                checked_sampling(data.get(key, {}))
         except (tomllib.TOMLDecodeError, UsageError) as error:
             raise UsageError(f"The preset {name} is wrong: {error}") from None
         return cls(**{"name": name, **data})

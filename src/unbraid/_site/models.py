@@ -1,6 +1,7 @@
 """The models that a site carries."""
 
 import re
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,17 +68,29 @@ def _local(first: Path) -> list[Path]:
 
 
 def _of_preset(preset: Preset, folder: Path) -> Model:
+    """The preset's own files, or failing that a conversion of its publisher's weights."""
     model = Model(preset.name, preset.source or preset.convert_from, [])
+    failures = []
     try:
-        if not preset.source:
-            return replace(model, files=[_converted(preset)])
-        if "://" not in preset.source:
-            return replace(model, files=_local(folder / preset.source))
-        return replace(model, files=[_downloaded(url) for url in parts_of(preset.source)])
+        if preset.source:
+            return replace(model, files=_fetched(preset.source, folder))
     except Exception as error:  # The hub's client has no one base for its failures.
-        raise SetupError(
-            f"The model {preset.name} could not be had from {model.source}: {error}"
-        ) from error
+        failures.append(f"from {preset.source}: {error}")
+    try:
+        if preset.convert_from:
+            if failures:
+                notice = f"{preset.source} could not be had, so {preset.convert_from} stands in."
+                print(notice, file=sys.stderr)
+            return replace(model, files=[_converted(preset)])
+    except Exception as error:
+        failures.append(f"from {preset.convert_from}: {error}")
+    raise SetupError(f"The model {preset.name} could not be had " + "\nNor ".join(failures))
+
+
+def _fetched(source: str, folder: Path) -> list[Path]:
+    if "://" not in source:
+        return _local(folder / source)
+    return [_downloaded(url) for url in parts_of(source)]
 
 
 def _converted(preset: Preset) -> Path:

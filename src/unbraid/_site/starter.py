@@ -1,6 +1,7 @@
-"""Make the starter model's GGUF from its publisher's safetensors."""
+"""Makes a GGUF of a SmolLM2 model from its publisher's safetensors."""
 
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,15 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from unbraid._site.cache import SetupError
+
+_NEEDED_SETTINGS = {"model_type": "llama", "hidden_act": "silu"}
+_UNSUPPORTED_SETTINGS = ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config")
+_PRE_TOKENIZER = [
+    {"type": "Digits", "individual_digits": True},
+    {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True},
+]
+
 
 def convert(repository: str, target: Path, weight_type: str = "Q8_0") -> None:
     """Download a llama-architecture model with SmolLM's tokenizer, as Q8_0, F16 or F32."""
@@ -19,20 +29,57 @@ def convert(repository: str, target: Path, weight_type: str = "Q8_0") -> None:
         return json.loads(Path(hf_hub_download(repository, name)).read_bytes())
 
     config = read("config.json")
+    _check(_config_problems(config))
+    tokenizer, template = read("tokenizer.json"), read("tokenizer_config.json").get("chat_template")
+    _check(_tokenizer_problems(config, tokenizer, template))
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_name(repository.rpartition("/")[2])
     writer.add_file_type(
         gguf.LlamaFileType["ALL_F32" if weight_type == "F32" else f"MOSTLY_{weight_type}"]
     )
     _add_shape(writer, config)
-    _add_tokenizer(writer, config, read("tokenizer.json"))
-    writer.add_chat_template(read("tokenizer_config.json")["chat_template"])
+    _add_tokenizer(writer, config, tokenizer)
+    writer.add_chat_template(template)
     weights = load_file(hf_hub_download(repository, "model.safetensors"))
     _add_weights(writer, config, weights, gguf.GGMLQuantizationType[weight_type])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file(progress=True)
     writer.close()
+
+
+def _check(problems: Iterable[str]) -> None:
+    """Refuse what would convert without an error, and then write nonsense."""
+    if found := "; ".join(problems):
+        raise SetupError(
+            f"convert_from takes only models built like SmolLM2, and in this one {found}. "
+            "Convert it with llama.cpp's convert_hf_to_gguf.py, and give the GGUF as source."
+        )
+
+
+def _config_problems(config: dict[str, Any]) -> Iterator[str]:
+    for key, needed in _NEEDED_SETTINGS.items():
+        if config.get(key) != needed:
+            yield f"{key} is {config.get(key)!r} and not {needed!r}"
+    yield from (f"{key} is set" for key in _UNSUPPORTED_SETTINGS if config.get(key))
+    if "rope_theta" not in config:
+        yield "rope_theta is missing"
+    width = config.get("head_dim")
+    if width and width * config.get("num_attention_heads", 0) != config.get("hidden_size"):
+        yield "head_dim is not hidden_size over num_attention_heads"
+
+
+def _tokenizer_problems(
+    config: dict[str, Any], tokenizer: dict[str, Any], template: Any
+) -> Iterator[str]:
+    splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers")
+    model = tokenizer["model"]
+    if model.get("type") != "BPE" or splitters != _PRE_TOKENIZER or tokenizer.get("normalizer"):
+        yield "the tokenizer splits text in another way"
+    elif len(model["vocab"]) != config["vocab_size"]:
+        yield "the tokenizer's vocabulary is not of vocab_size"
+    if not isinstance(template, str):
+        yield "tokenizer_config.json has no single chat_template"
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
