@@ -10,8 +10,10 @@ from typing import Annotated, Literal
 
 from families import FAMILIES, PLAIN, template
 from helpers import TOOLS, calls, collect
+from schemas import record
 
 from unbraid import Chat, ParseResult, Tool, parse, parse_tool_calls, split_thinking
+from unbraid._tools.checks import Check
 
 THINKER = FAMILIES["tagged JSON"]
 STORY = "Write a very long story about a fox."
@@ -148,6 +150,7 @@ async def forced_calls_are_valid(open_engine):
     for source in (PLAIN, THINKER, FAMILIES["tagged parameters"]):
         chat = Chat(await open_engine(chat_template=source), tools=[weather], auto_warm=False)
         options = {"tool_choice": "required", "max_steps": 1, "thinking_budget": 3, "seed": 1}
+        options["max_tokens"] = 200
         reply = await chat.send("Rain in Oslo in the next 3 days?", **options)
         (call,) = reply.tool_calls
         assert (call.name, Tool(weather).problem(call.args)) == ("weather", "")
@@ -165,6 +168,70 @@ async def a_structured_answer_follows_free_reasoning(open_engine):
     reply = await chat.send("Describe a dog as JSON.", schema=Pet, thinking_budget=3, seed=1)
     assert isinstance(reply.value, Pet)
     assert reply.reasoning_content
+
+
+@check
+async def a_value_that_repeats_itself_is_whole_or_invalid(open_engine):
+    def write(text: str):
+        """Write a file."""
+
+    engine, text = await open_engine(), "0,0,0\n" * 20 + "END"
+    options = {"tool_choice": "write", "temperature": 0, "max_tokens": 60}
+    response = engine.respond(ask(f"Write exactly this:\n{text}"), tools=[write], **options)
+    reply = await response
+    assert response.raw.count("0,0,0") > 6
+    assert (reply.tool_calls, len(reply.invalid_calls), reply.finish_reason) == ([], 1, "length")
+
+
+@check
+async def schemas_that_llama_cpp_mishandles_constrain_all_the_same(open_engine):
+    engine = await open_engine()
+    digits = {"type": "string", "pattern": r"^\d{5}$", "maxLength": 5000}
+    for schema in (
+        record(zip=digits, again={"$ref": "#/properties/zip"}),
+        record(url={"type": "string", "pattern": "^https?://", "maxLength": 5000}),
+        record(answer={"type": "array", "items": True}),
+    ):
+        question = ask("Give the zip code and the web address of Boston's library, as JSON.")
+        reply = await engine.respond(question, schema=schema, temperature=0, max_tokens=120)
+        assert Check(schema).problem(reply.value) == ""
+
+
+@check
+async def every_key_is_written_once_however_many_there_are(open_engine):
+    schema = record(**{letter: {"type": "boolean"} for letter in "abcdefghijkl"})
+    reply = await (await open_engine()).respond(ask("Answer in JSON."), schema=schema, seed=1)
+    assert sorted(key for key, _ in json.loads(reply.content, object_pairs_hook=list)) == [
+        *"abcdefghijkl"
+    ]
+
+
+@check
+async def penalties_leave_a_structured_answer_alone(open_engine):
+    engine = await open_engine()
+    question, options = ask('Repeat this: "one two three"'), {"schema": str, "temperature": 0}
+    plain = await engine.respond(question, max_tokens=40, **options)
+    penalised = await engine.respond(question, max_tokens=40, repeat_penalty=9, **options)
+    assert plain.value == penalised.value
+
+
+@check
+async def tokens_are_counted_exactly_and_the_cache_stays(open_engine):
+    engine = await open_engine(chat_template=PLAIN)
+    text = "你好, a fox. " * 5
+    _, usage = await run(engine, text, max_tokens=1)
+    assert await engine.queue.count_tokens(engine.prompt(ask(text)).text) == usage.prompt_tokens
+    assert await engine.queue.count_tokens(" fox" * 9000) == 9000
+    _, again = await run(engine, text, max_tokens=1)
+    assert again.cached_tokens == usage.prompt_tokens - 1
+
+
+@check
+async def another_generation_may_be_awaited_inside_a_loop(open_engine):
+    engine, inner = await open_engine(chat_template=PLAIN), []
+    async for _ in engine.generate(ask("Hi"), grammar=exactly("one two")):
+        inner = inner or await run(engine, "Hi", grammar=exactly("ok"))
+    assert inner[0] == "ok"
 
 
 @check

@@ -83,3 +83,12 @@ async def played(items):
 
 async def collect(events):
     return [event async for event in events]
+
+
+def call(name="brew", **args):
+    """A call as the test engines' default template writes it."""
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': args})}\n</tool_call>"
+
+
+def roles(chat):
+    return [message["role"] for message in chat.messages]

@@ -6,6 +6,7 @@ from unbraid._chat.turn import Turn
 from unbraid._engine.connect import connect
 from unbraid._engine.engine import Engine
 from unbraid._engine.load import load
+from unbraid._engine.response import Response
 from unbraid._errors import (
     GenerationError,
     LoadError,
@@ -19,6 +20,7 @@ from unbraid._events import (
     Error,
     Event,
     ParseResult,
+    Retry,
     Thinking,
     Token,
     ToolCall,
@@ -54,6 +56,8 @@ __all__ = [
     "Preset",
     "Progress",
     "Prompt",
+    "Response",
+    "Retry",
     "StorageError",
     "TemplateError",
     "Thinking",

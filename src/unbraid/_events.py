@@ -63,13 +63,31 @@ class ToolResult:
     content: str
     is_error: bool = False
 
+    def to_message(self) -> Message:
+        """The result as an OpenAI-shaped message."""
+        message: Message = {"role": "tool", "tool_call_id": self.id, "name": self.name}
+        if self.is_error:
+            return message | {"content": f"Error: {self.content}", "is_error": True}
+        return message | {"content": self.content}
+
+
+@dataclass(slots=True)
+class Retry:
+    """The reply so far was refused and does not count. The model is told why, and starts again."""
+
+    kind: ClassVar[Literal["retry"]] = "retry"
+    reason: str
+
 
 @dataclass(slots=True)
 class ContextTrimmed:
-    """The oldest `dropped` messages are left out of the prompt. They stay in the history."""
+    """The prompt holds less than the history, which stays whole."""
 
     kind: ClassVar[Literal["context_trimmed"]] = "context_trimmed"
     dropped: int
+    """How many of the oldest messages are left out."""
+    shortened: tuple[str, ...] = ()
+    """The ids of the calls whose results are shown only in part."""
 
 
 @dataclass(slots=True)
@@ -103,6 +121,7 @@ Event = (
     | ToolCallDelta
     | ToolCall
     | ToolResult
+    | Retry
     | ContextTrimmed
     | Usage
     | Error
@@ -118,7 +137,11 @@ class ParseResult:
     tool_calls: list[ToolCall] = field(default_factory=list)
     invalid_calls: list[ToolCall] = field(default_factory=list)
     value: Any = None
-    """The checked answer, when `Chat.send` was given a schema."""
+    """The checked answer, when a schema was given."""
+    usage: Usage | None = field(default=None, compare=False)
+    """What the reply cost, if an engine wrote it to its end."""
+    finish_reason: str | None = field(default=None, compare=False)
+    """Why an engine's reply ended: "stop", "length", "cancelled" or "error"."""
 
     @classmethod
     def from_events(cls, events: Iterable[Event]) -> Self:
@@ -133,6 +156,12 @@ class ParseResult:
                 reasoning.append(event.text)
             elif event.kind == "tool_call":
                 (result.invalid_calls if event.error else result.tool_calls).append(event)
+            elif event.kind == "retry":
+                result, content, reasoning = cls(), [], []
+            elif event.kind == "usage":
+                result.usage, result.finish_reason = event, event.finish_reason
+            elif event.kind == "error":
+                result.finish_reason = "error"
         result.content, result.reasoning_content = "".join(content), "".join(reasoning)
         return result
 

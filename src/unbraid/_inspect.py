@@ -83,7 +83,7 @@ def parsed(path: Path, output: str, tools: Path | None, thinking: bool, partial:
         eos_token=template.eos_token,
     )
     result = asdict(parse(output, prompt.format, is_partial=partial))
-    del result["value"]
+    del result["value"], result["usage"], result["finish_reason"]
     for call in result["tool_calls"] + result["invalid_calls"]:
         call["arguments"] = call["args"]
         del call["args"]

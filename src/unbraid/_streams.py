@@ -1,6 +1,7 @@
 """A stream of events that stops its source when the loop over it is left."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncGenerator, Awaitable
 
 from unbraid._events import Event
@@ -16,13 +17,17 @@ class Stream:
     def __init__(self, events: AsyncGenerator[Event, None]) -> None:
         self._events = events
         self._closing = asyncio.Lock()
+        self._loop: weakref.ref[AsyncGenerator[Event, None]] | None = None
 
-    async def __aiter__(self) -> AsyncGenerator[Event, None]:
-        try:
-            async for event in self._events:
-                yield event
-        finally:
-            await self.aclose()
+    @property
+    def is_left(self) -> bool:
+        """Whether the loop over it was left. That is known at once, while closing takes time."""
+        return self._loop is not None and self._loop() is None
+
+    def __aiter__(self) -> AsyncGenerator[Event, None]:
+        loop = self._looped()
+        self._loop = weakref.ref(loop)
+        return loop
 
     def __anext__(self) -> Awaitable[Event]:
         return anext(self._events)
@@ -31,3 +36,10 @@ class Stream:
         """Stop the stream."""
         async with self._closing:
             await self._events.aclose()
+
+    async def _looped(self) -> AsyncGenerator[Event, None]:
+        try:
+            async for event in self._events:
+                yield event
+        finally:
+            await self.aclose()

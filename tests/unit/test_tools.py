@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, NotRequired, TypedDict
 
@@ -42,6 +43,9 @@ class Model:
         (str, "1", "1", 1),
         (int, 2.0, 2, 2.5),
         (float, 2, 2.0, "2"),
+        (float | int, 2**63 + 1, 2**63 + 1, "1"),
+        (int | float, 2.0, 2.0, "1"),
+        (list[float] | list[int], [2**63 + 1], [2**63 + 1], ["1"]),
         (bool, True, True, 1),
         (Literal["a", 1], 1, 1, "b"),
         (Colour, "red", Colour.RED, "RED"),
@@ -98,6 +102,36 @@ def test_results_are_text_or_json():
 
     result = finish(Tool(tree).run(ToolCall("1", "tree", {})))
     assert result.content == '{"é": {"colour": "red", "children": []}}'
+
+
+def test_a_generator_gives_its_items():
+    def counting():
+        yield from (1, Colour.RED)
+
+    async def streaming():
+        yield "a"
+
+    def nested():
+        return {"squares": (n * n for n in range(3)), "keys": {"a": 1}.keys(), "span": range(2)}
+
+    def endless():
+        return itertools.count()
+
+    def failing():
+        yield 1 / 0
+
+    def run(function):
+        result = finish(Tool(function).run(ToolCall("1", "f", {})))
+        return result.is_error, result.content
+
+    assert run(counting) == (False, '[1, "red"]')
+    assert run(streaming) == (False, '["a"]')
+    assert run(nested) == (False, '{"squares": [0, 1, 4], "keys": ["a"], "span": [0, 1]}')
+    assert run(endless) == (
+        True,
+        "UsageError: The result has more than the limit of 100,000 items.",
+    )
+    assert run(failing) == (True, "ZeroDivisionError: division by zero")
 
 
 @pytest.mark.parametrize(

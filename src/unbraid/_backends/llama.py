@@ -5,8 +5,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, Protocol
 
-from unbraid._backends.protocol import ModelInfo, Raw, Request
-from unbraid._events import Error, Token, Usage
+from unbraid._backends.protocol import ModelInfo, Raw
+from unbraid._decoding.gbnf import to_gbnf
+from unbraid._decoding.requests import Chunk, Request
+from unbraid._events import Error, Usage
+from unbraid._parsing.format import Format
+from unbraid._templates.prompt import Prompt
 
 Chunks = AsyncGenerator[dict[str, Any], None]
 _TOO_LONG = re.compile(r"\((\d+) tokens\).*context size \((\d+) tokens\)")
@@ -37,62 +41,86 @@ class LlamaBackend:
         self.transport = transport
         self._info = info
 
-    def complete(self, request: Request) -> Raw:
-        """Tokens, then one `usage` or `error`."""
-        return events_of(self.transport.chunks(body_of(request)), request)
+    async def complete(self, request: Request) -> Raw:
+        """Chunks, up to one with a finish reason or an `error`."""
+        end: Chunk | Error = Error(
+            "The stream was cut off before the reply ended. Try again.", True
+        )
+        try:
+            await self._check(request)
+            async with aclosing(self.transport.chunks(self.body_of(request))) as response:
+                async for data in response:
+                    chunk = _chunk(data)
+                    if chunk.usage.finish_reason:
+                        end = chunk
+                    else:
+                        yield chunk
+        except BackendError as error:
+            end = _explained(error)
+        yield end
+
+    async def count_tokens(self, text: str) -> int | Error:
+        """The length of a prompt.
+
+        wllama has no call for that. But llama.cpp refuses a prompt that is too long before it
+        reads any, and says how long it is. So the text is padded with a known number of tokens.
+        """
+        padding = self._info.context + 1
+        if self._info.eos_token:
+            padded = Prompt(text + self._info.eos_token * padding, Format())
+            async with aclosing(self.complete(Request(padded, "", {"max_tokens": 0}))) as chunks:
+                if isinstance(end := await anext(chunks), Error):
+                    return end if end.prompt_tokens is None else end.prompt_tokens - padding
+        return len(text.encode())
 
     async def close(self) -> None:
         """Free the model or the connection."""
         await self.transport.close()
 
+    def body_of(self, request: Request) -> dict[str, Any]:
+        """The JSON body of a request."""
+        grammar = request.constraint and to_gbnf(request.constraint)
+        return {
+            "prompt": self._without_bos(request.text),
+            "stream": True,
+            "cache_prompt": True,
+            "stop": list(request.stop),
+            "preserved_tokens": list(request.preserved_tokens),
+            "timings_per_token": True,
+            **request.sampling,
+            **({"grammar": grammar} if grammar else {}),
+        }
 
-def body_of(request: Request) -> dict[str, Any]:
-    """The JSON body of a request."""
-    optional = {"grammar": request.grammar, "json_schema": request.json_schema}
-    return {
-        "prompt": request.prompt,
-        "stream": True,
-        "cache_prompt": True,
-        "stop": list(request.stop),
-        "preserved_tokens": list(request.preserved_tokens),
-        "timings_per_token": request.halt is not None,
-        **request.sampling,
-        **{name: value for name, value in optional.items() if value is not None},
-    }
+    async def _check(self, request: Request) -> None:
+        """Refuse a request that this llama.cpp would get wrong without a word."""
+
+    def _without_bos(self, text: str) -> str:
+        return text.removeprefix(self._info.bos_token) if self._info.adds_bos else text
 
 
-async def events_of(chunks: Chunks, request: Request) -> Raw:
-    """Turn a response into events."""
-    end: Usage | Error = Error("The stream was cut off before the reply ended. Try again.", True)
+def message_of(error: Any) -> str:
+    """The text of a response's `error`, which is an object or a string."""
+    return str(error.get("message", error) if isinstance(error, dict) else error)
+
+
+def _chunk(data: dict[str, Any]) -> Chunk:
+    if data.get("error"):
+        raise BackendError(message_of(data["error"]), recoverable=True)
     try:
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                if "error" in chunk:
-                    raise BackendError(str(chunk["error"].get("message")), recoverable=True)
-                choice = (chunk.get("choices") or [{}])[0]
-                if text := choice.get("text"):
-                    yield Token(text)
-                if reason := choice.get("finish_reason"):
-                    end = _usage(chunk, reason)
-                elif request.halt and request.halt():
-                    end = _usage(chunk, "halted")
-                    break
-    except BackendError as error:
-        end = _explained(error)
-    yield end
-
-
-def _usage(chunk: dict[str, Any], reason: str) -> Usage:
-    timings = chunk.get("timings", {})
-    cached = max(timings.get("cache_n", 0), 0)
-    return Usage(
-        prompt_tokens=cached + timings.get("prompt_n", 0),
-        cached_tokens=cached,
-        output_tokens=timings.get("predicted_n", 0),
-        prefill_ms=timings.get("prompt_ms", 0.0),
-        decode_ms=timings.get("predicted_ms", 0.0),
-        finish_reason=reason,
-    )
+        choice, timings = (data.get("choices") or [{}])[0], data.get("timings") or {}
+        cached = max(int(timings.get("cache_n") or 0), 0)
+        usage = Usage(
+            prompt_tokens=cached + int(timings.get("prompt_n") or 0),
+            cached_tokens=cached,
+            output_tokens=int(timings.get("predicted_n") or 0),
+            prefill_ms=float(timings.get("prompt_ms") or 0),
+            decode_ms=float(timings.get("predicted_ms") or 0),
+            finish_reason=choice.get("finish_reason") or "",
+        )
+        return Chunk("" + (choice.get("text") or ""), usage)
+    except (AttributeError, TypeError, ValueError, LookupError):
+        message = f"The response is not llama.cpp's: {data!r:.200}"
+        raise BackendError(message, recoverable=True) from None
 
 
 def _explained(error: BackendError) -> Error:

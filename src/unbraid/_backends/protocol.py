@@ -1,28 +1,13 @@
 """The one thing that every backend does: continue a prompt."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Protocol
 
-from unbraid._events import Error, Token, Usage
+from unbraid._decoding.requests import Chunk, Request
+from unbraid._events import Error
 
-Raw = AsyncGenerator[Token | Usage | Error, None]
-
-
-@dataclass(frozen=True)
-class Request:
-    """A prompt, and the limits on what follows it."""
-
-    prompt: str
-    sampling: Mapping[str, float] = field(default_factory=dict)
-    stop: Sequence[str] = ()
-    preserved_tokens: Sequence[str] = ()
-    grammar: str | None = None
-    doubt_grammar: bool = False
-    """The grammar is the caller's, and so may be wrong."""
-    json_schema: Mapping[str, Any] | None = None
-    halt: Callable[[], bool] | None = None
-    """Asked after each token. True ends the stream with a `usage` whose reason is "halted"."""
+Raw = AsyncGenerator[Chunk | Error, None]
 
 
 @dataclass(frozen=True)
@@ -38,14 +23,17 @@ class ModelInfo:
     adds_bos: bool = False
     control_tokens: frozenset[str] = frozenset()
     steerable: bool = True
-    """It obeys grammars, and goes on from any prompt."""
+    """It obeys constraints, and goes on from any prompt."""
 
 
 class Backend(Protocol):
     """Runs a model. `Engine` sends it one request at a time."""
 
     def complete(self, request: Request) -> Raw:
-        """Tokens, then one `usage` or `error`. Closing the stream stops the work."""
+        """Chunks, up to one with a finish reason or an `error`. Closing this stops the work."""
+
+    async def count_tokens(self, text: str) -> int | Error:
+        """The length of a prompt, without reading it."""
 
     async def close(self) -> None:
         """Free the model, and end any request with an `error`."""

@@ -1,15 +1,17 @@
 """The backend for a model behind llama.cpp's `llama-server`."""
 
 import json
-import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
 from unbraid._backends.http import Http, NetworkError
-from unbraid._backends.llama import BackendError, Chunks, body_of, events_of
-from unbraid._backends.protocol import ModelInfo, Raw, Request
+from unbraid._backends.llama import BackendError, Chunks, LlamaBackend, message_of
+from unbraid._backends.protocol import ModelInfo
+from unbraid._decoding.gbnf import Grammar, with_sign
+from unbraid._decoding.requests import NO_PENALTIES, Request
 from unbraid._errors import LoadError
+from unbraid._events import Error
 from unbraid._models.preset import Preset
 from unbraid._parsing.markers import MARKER
 
@@ -21,20 +23,21 @@ _HINTS = {
 
 
 class Server:
+    """Carries llama.cpp's requests and responses over HTTP."""
+
     def __init__(self, url: str, api_key: str | None) -> None:
         self._url = url
         self._http = Http({"Authorization": f"Bearer {api_key}"} if api_key else {})
         self._closed = False
 
-    def complete(self, request: Request) -> Raw:
-        return events_of(self._chunks(request), request)
-
     async def close(self) -> None:
+        """Close the connections."""
         self._closed = True
         await self._http.close()
 
     async def ask(self, path: str, body: Any = None) -> Any:
-        return json.loads("".join([text async for text in self._text(path, body)]))
+        """The JSON object that a path answers with."""
+        return self._decoded("".join([text async for text in self._text(path, body)]))
 
     async def _text(self, path: str, body: Any) -> AsyncGenerator[str, None]:
         status = 0
@@ -57,35 +60,50 @@ class Server:
 
     def _refusal(self, status: int, detail: str) -> str:
         try:
-            detail = json.loads(detail)["error"]["message"]
+            detail = message_of(json.loads(detail)["error"])
         except (ValueError, TypeError, KeyError):
             detail = f"HTTP {status}"
         return f"The server at {self._url} {_HINTS.get(status) or f'refused: {detail}'}."
 
-    async def _chunks(self, request: Request) -> Chunks:
-        if request.grammar and request.doubt_grammar:
-            await self._check_grammar(request.prompt, request.grammar)
+    async def chunks(self, body: dict[str, Any]) -> Chunks:
+        """The response to a completion request."""
         rest = ""
-        async with aclosing(self._text("/v1/completions", body_of(request))) as texts:
+        async with aclosing(self._text("/v1/completions", body)) as texts:
             async for text in texts:
                 *lines, rest = (rest + text).split("\n")
                 for line in lines:
                     if line.startswith("data: {"):
                         yield self._decoded(line.removeprefix("data: "))
 
-    async def _check_grammar(self, prompt: str, grammar: str) -> None:
-        """Some builds ignore a grammar that they cannot parse. A sound one can force a sign."""
-        probe = re.sub(r"(?<![\w-])root(?![\w-])", "callers-root", grammar) + '\nroot ::= "~"'
-        reply = await self.ask("/completion", {"prompt": prompt, "grammar": probe, "n_predict": 1})
-        if reply.get("content") != "~" or "callers-root" not in probe:
-            raise BackendError("The grammar is not valid GBNF with a root rule.", recoverable=True)
-
     def _decoded(self, text: str) -> dict[str, Any]:
         try:
             return dict(json.loads(text))
-        except ValueError:
-            message = f"The server at {self._url} sent something that is not JSON."
+        except (ValueError, TypeError):
+            message = f"The server at {self._url} {_HINTS[404]}: it sent something other than JSON."
             raise BackendError(message, recoverable=True) from None
+
+
+class ServerBackend(LlamaBackend):
+    """llama.cpp as a server, which can count tokens, and may ignore a wrong grammar."""
+
+    transport: Server
+
+    async def count_tokens(self, text: str) -> int | Error:
+        """The length of a prompt."""
+        body = {"content": self._without_bos(text), "add_special": True, "parse_special": True}
+        try:
+            return len((await self.transport.ask("/tokenize", body)).get("tokens") or ())
+        except BackendError as error:
+            return Error(str(error), error.recoverable)
+
+    async def _check(self, request: Request) -> None:
+        """Some builds ignore a grammar that they cannot parse. A sound one can force a sign."""
+        if isinstance(request.constraint, Grammar):
+            grammar = with_sign(request.constraint.text, "~")
+            body = {"prompt": self._without_bos(request.text), "grammar": grammar, "n_predict": 1}
+            if (await self.transport.ask("/completion", body)).get("content") != "~":
+                message = "The grammar is not valid GBNF with a root rule."
+                raise BackendError(message, recoverable=True)
 
 
 async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
@@ -103,11 +121,18 @@ async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
             adds_bos=bool(added["tokens"]),
             control_tokens=await _control_tokens(server, model["meta"]["n_vocab"]),
         )
+        defaults = properties["default_generation_settings"].get("params") or {}
+        # The decoder has to know of the server's own penalties, to lift them inside calls.
+        penalties = {
+            name: defaults[name]
+            for name, none in NO_PENALTIES.items()
+            if defaults.get(name, none) != none
+        }
     except BackendError as error:
         raise LoadError(str(error)) from None
     except (ValueError, TypeError, LookupError, AttributeError):
         raise LoadError(f"The server at {url} {_HINTS[404]}.") from None
-    return Preset(model["id"], url, context=info.context), info
+    return Preset(model["id"], url, context=info.context, sampling=penalties), info
 
 
 async def _control_tokens(server: Server, vocabulary_size: int) -> frozenset[str]:

@@ -2,46 +2,38 @@
 
 import asyncio
 import datetime
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from contextvars import ContextVar
 from typing import Any, Self
 
 from unbraid._chat import history
-from unbraid._chat.generation import Demands, Events, Generation
+from unbraid._chat.running import Approve, RunningTurn
 from unbraid._chat.saves import Save
-from unbraid._chat.toolbox import Approve, Toolbox
-from unbraid._chat.turn import Outcome, Turn
+from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
-from unbraid._engine.engine import Engine
-from unbraid._errors import GenerationError, UnbraidError, UsageError
-from unbraid._events import ContextTrimmed, Error, Event, Message, ParseResult, ToolCall
-from unbraid._parsing.format import Format
+from unbraid._engine.engine import Engine, check_count
+from unbraid._engine.response import Events, Outcome, Response
+from unbraid._errors import UnbraidError, UsageError
+from unbraid._events import ContextTrimmed, Event, Message, ToolCall
 from unbraid._templates.history import read_messages
-from unbraid._templates.prompt import Prompt
-from unbraid._tools.answer import Answer
-from unbraid._tools.tool import result_of
+from unbraid._tools.results import result_of
+from unbraid._tools.tool import Tool
+from unbraid._tools.toolset import ToolChoice, tools_by_name
 
 _PLACEHOLDER = "zqComingQz"
-
-
-@dataclass(frozen=True)
-class _Wishes:
-    """The arguments of one `send`."""
-
-    tool_choice: str
-    answer: Answer | None
-    thinking: bool | None
-    thinking_budget: int | None
-    max_steps: int
-    options: dict[str, Any]
+_ADDED_TOKENS = 4
+"""What a tokenizer may add to a text, such as BOS. Any other token holds at least one byte."""
+_inside: ContextVar[tuple[weakref.ref[RunningTurn], ...]] = ContextVar("inside", default=())
+"""The turns whose loop or tools the current code is part of."""
 
 
 class Chat:
     """Keeps the history, runs the tools, and reads the prompt ahead while the user is idle.
 
-    `approve` is given each valid call before it runs, and may be async. `auto_warm=False` leaves
-    the engine idle between turns.
+    `approve` is given each valid call before it runs, and may be async. Only `True` approves, and
+    a string is a reason for the model. `auto_warm=False` leaves the engine idle between turns.
     """
 
     def __init__(
@@ -61,67 +53,93 @@ class Chat:
             )
         self.engine = engine
         self.enable_thinking = enable_thinking
-        self._toolbox = Toolbox(tools, approve)
+        self._tools = tools_by_name(tools)
+        self._approve = approve
         self._messages = [*([{"role": "system", "content": system}] if system else ()), *messages]
         read_messages(self._messages)
         self._date = datetime.date.today()  # Fixed, so that the prompt's start stays cached.
         self._window = Window(engine.context)
-        self._told_dropped = 0
+        self._told = ContextTrimmed(0)
         self._auto_warm = auto_warm
-        self._turn = asyncio.Lock()
-        self._reply: list[Event] = []
+        self._warming: asyncio.Task[None] | None = None
+        self._one_at_a_time = asyncio.Lock()
+        self._running: RunningTurn | None = None
+        self._turn: Callable[[], Turn | None] = lambda: None
         self._warm_in_background()
 
     @property
     def messages(self) -> list[Message]:
         """The history in OpenAI's shape, which may be edited. In mid-turn, a copy as if stopped."""
-        if not self._turn.locked():
+        if not self._running:
             return self._messages
         messages = list(self._messages)
-        history.end_turn(messages, self._reply)
+        self._running.stop(messages)
         return messages
+
+    @property
+    def system(self) -> str | None:
+        """The system message at the start of the history. It can be set between turns."""
+        return read_messages(self._messages[:1])[0].content if self._has_system else None
+
+    @system.setter
+    def system(self, text: str | None) -> None:
+        self._check_idle("system")
+        message = {"role": "system", "content": text or ""}
+        read_messages([message])
+        self._messages[: self._has_system] = [message] if text else []
+        self._warm_in_background()
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The tools on offer. They can be set between turns, to anything that `Chat` takes."""
+        return tuple(self._tools.values())
+
+    @tools.setter
+    def tools(self, tools: Iterable[Any] | None) -> None:
+        self._check_idle("tools")
+        self._tools = tools_by_name(tools)
+        self._warm_in_background()
 
     def send(
         self,
         text: str | None,
         *,
-        tool_choice: str = "auto",
-        schema: Any = None,
-        thinking_budget: int | None = None,
+        tool_choice: ToolChoice = "auto",
         max_steps: int = 8,
         enable_thinking: bool | None = None,
         **options: Any,
     ) -> Turn:
         """Add a user's message and reply to it. With `None`, go on from the history as it is.
 
-        `max_steps` counts generations: the calls of the last one are returned and not run.
-        The other options are those of `Engine.generate`.
+        `max_steps` counts replies: the calls of the last one are returned and not run.
+        `tool_choice` is for the first. The other options are those of `Engine.respond`.
         """
         if text is not None:
             read_messages([{"role": "user", "content": text}])
-        for name, value, least in (
-            ("max_steps", max_steps, 1),
-            ("thinking_budget", thinking_budget or 0, 0),
-        ):
-            if type(value) is not int or value < least:
-                raise UsageError(f"{name} must be a whole number from {least} up; got {value!r}.")
-        self._toolbox.allowed(tool_choice)
-        if options.get("grammar") and (schema is not None or tool_choice not in ("auto", "none")):
-            raise UsageError("A grammar cannot be combined with a schema or a forced call.")
-        self.engine.request(Prompt("", Format()), **options)
-        answer = None if schema is None else Answer(schema)
+        if "tools" in options:
+            raise UsageError("send has no option 'tools'. Set chat.tools before it.")
+        check_count("max_steps", max_steps, least=1)
         thinking = self.enable_thinking if enable_thinking is None else enable_thinking
-        wishes = _Wishes(tool_choice, answer, thinking, thinking_budget, max_steps, options)
+        options |= {"tool_choice": tool_choice, "enable_thinking": thinking}
+        self.engine.demands(tools=self.tools, **options)
         outcome = Outcome()
-        return Turn(self._run(text, wishes, outcome), outcome)
+        turn = Turn(self._run(text, max_steps, options, outcome, lambda: made()), outcome)
+        made = weakref.ref(turn)
+        return turn
 
     def add_result(self, call: ToolCall, value: Any, *, is_error: bool = False) -> None:
-        """Answer a call that was returned and not run. Then go on with `send(None)`."""
-        self._messages.append(history.result_message(result_of(call, value, is_error=is_error)))
+        """Answer a call yourself, on its event or after the turn. Then go on with `send(None)`."""
+        result = result_of(call, value, is_error=is_error)
+        if self._running:
+            self._running.add_result(result)
+        else:
+            history.add_result(self._messages, result)
 
     async def warm(self) -> None:
         """Read the history into the engine's cache. Returns early if a request takes over."""
-        await asyncio.wait([self._start_warming()])
+        await asyncio.wait([task := self._start_warming()])
+        if not task.cancelled():
+            task.result()
 
     def to_json(self) -> str:
         """The chat as JSON text, with a format version. Tools are not saved."""
@@ -140,161 +158,141 @@ class Chat:
         """Restore a chat, on the same model or another."""
         save = Save.from_json(text)
         chat = cls(engine, tools=tools, messages=save.messages, approve=approve, auto_warm=False)
-        chat.enable_thinking, chat._date, chat._auto_warm = (
-            save.enable_thinking,
-            save.date,
-            auto_warm,
-        )
+        chat.enable_thinking = save.enable_thinking
+        chat._date, chat._auto_warm = save.date, auto_warm
         if save.window.context == engine.context:
             chat._window = save.window
         chat._warm_in_background()
         return chat
 
-    async def _run(self, text: str | None, wishes: _Wishes, outcome: Outcome) -> Events:
-        async with self._turn:
-            history.answer_open_calls(self._messages)
-            if text is not None:
-                history.end_turn(self._messages)
-                self._messages.append({"role": "user", "content": text})
-            elif not self._messages or self._messages[-1]["role"] not in ("user", "tool"):
-                raise UsageError("send(None) needs a history that ends with a user or a tool.")
-            count, window, finished = len(self._messages), replace(self._window), False
+    @property
+    def _has_system(self) -> bool:
+        return history.system_count(self._messages[:1]) > 0
+
+    @property
+    def _is_in_use(self) -> bool:
+        """Whether a turn is running, and not just about to close because its loop was left."""
+        turn = self._turn()
+        return self._running is not None and turn is not None and not turn.is_left
+
+    def _check_idle(self, name: str) -> None:
+        if self._is_in_use:
+            raise UsageError(f"{name} can only be changed between turns. Let this one end first.")
+
+    async def _run(
+        self,
+        text: str | None,
+        max_steps: int,
+        options: dict[str, Any],
+        outcome: Outcome,
+        turn: Callable[[], Turn | None],
+    ) -> Events:
+        if self._is_in_use and any(one() is self._running for one in _inside.get()):
+            raise UsageError(
+                "send was called inside a turn of the same chat, and would wait for it for ever. "
+                "Let that turn end first, or use another Chat or engine.respond."
+            )
+        async with self._one_at_a_time:
+            self._stop_warming()
+            messages, dropped = self._messages, self._window.dropped
+            asked = self._open_turn(text)
+            running = self._running = RunningTurn(messages, self._tools, self._approve, outcome)
+            self._turn, has_ended, is_refused = turn, False, False
+            _inside.set((*(one for one in _inside.get() if one()), weakref.ref(running)))
+
+            async def ask(step: int) -> tuple[Response, list[Event]]:
+                return await self._ask(options | ({"tool_choice": "auto"} if step else {}))
+
             try:
-                async with aclosing(self._steps(wishes, outcome)) as events:
+                async with aclosing(running.run(ask, max_steps)) as events:
                     async for event in events:
+                        self._told = event if event.kind == "context_trimmed" else self._told
                         yield event
-                finished = True
+                has_ended = True
+            except UnbraidError:
+                is_refused = True
+                raise
             finally:
-                too_long = outcome.error and outcome.error.prompt_tokens is not None
-                refused = (too_long or not outcome.generation) and len(self._messages) == count
-                if refused and text is not None:  # It would block every later turn.
-                    self._messages.pop()
-                    self._window = window
-                elif outcome.error or not finished:
-                    held = (
-                        outcome.generation.parser.close("cancelled") if outcome.generation else []
-                    )
-                    history.end_turn(self._messages, self._reply + held)
-                self._reply = []
+                self._running = None
+                is_refused |= bool(outcome.error and outcome.error.prompt_tokens is not None)
+                if messages[-1] is asked and is_refused:  # It would block every later turn.
+                    messages.pop()
+                    self._window.dropped = dropped
+                elif outcome.error or not has_ended:
+                    running.stop(messages)
         self._warm_in_background()
 
-    async def _steps(self, wishes: _Wishes, outcome: Outcome) -> Events:
-        for step in range(wishes.max_steps):
-            choice = wishes.tool_choice if not step else "auto"
-            async with aclosing(self._generate(choice, wishes, outcome)) as events:
-                async for event in events:
-                    yield event
-            last = self._messages[-1]
-            if outcome.error or "finish_reason" in last:
-                if last["role"] == "assistant":
-                    history.end_turn(self._messages)
-                return
-            calls = outcome.result.tool_calls + outcome.result.invalid_calls
-            if not calls or step + 1 == wishes.max_steps:
-                return
-            waiting = False
-            for call in calls:
-                if result := await self._toolbox.answer(call):
-                    self._messages.append(history.result_message(result))
-                    yield result
-                waiting |= result is None
-            if waiting:
-                return
+    def _open_turn(self, text: str | None) -> Message | None:
+        """Put the user's message into the history, and return it."""
+        history.answer_open_calls(self._messages)
+        if text is not None:
+            history.end_turn(self._messages)
+            self._messages.append({"role": "user", "content": text})
+            return self._messages[-1]
+        if not self._messages or self._messages[-1]["role"] not in ("user", "tool"):
+            raise UsageError("send(None) needs a history that ends with a user or a tool.")
+        return None
 
-    async def _generate(self, choice: str, wishes: _Wishes, outcome: Outcome) -> Events:
-        """One reply. Old turns leave the prompt until it fits."""
-        demands = Demands(
-            tools=self._toolbox.allowed(choice),
-            must_call=choice not in ("auto", "none"),
-            schema=wishes.answer.schema if wishes.answer else None,
-            thinking=wishes.thinking is not False,
-            thinking_budget=wishes.thinking_budget,
-        )
-        end: Event
-        while True:
-            prompt = self._prompt(
-                self._messages, demands, wishes.thinking, wishes.options.get("max_tokens")
-            )
-            request = self.engine.request(prompt, **wishes.options)
-            outcome.prompt = prompt
-            outcome.generation = Generation(self.engine, request, prompt.format, demands)
-            async with aclosing(outcome.generation.events()) as events:
-                async for end in events:
-                    too_long = end.prompt_tokens if end.kind == "error" else None
-                    if too_long is None and self._told_dropped != self._window.dropped:
-                        self._told_dropped = self._window.dropped
-                        yield ContextTrimmed(self._told_dropped)
-                    if end.kind not in ("usage", "error"):
-                        self._reply.append(end)
-                        yield end
-            if too_long is None:
-                break
-            self._reply = []
-            self._window.learn(prompt.text, too_long)
-            if not self._window.trim(self._messages, prompt.text):
-                break
-        yield self._record(end, wishes.answer, outcome, prompt)
-
-    def _record(self, end: Event, answer: Answer | None, outcome: Outcome, prompt: Prompt) -> Event:
-        """Put an ended reply into the history, and return the event that ends it."""
-        reply = outcome.result = ParseResult.from_events(self._reply)
-        if end.kind == "usage" or self._reply:
-            reason = end.finish_reason if end.kind == "usage" else "error"
-            self._messages.append(history.reply_message(reply, reason))
-        self._reply = []
-        if end.kind == "usage":
-            self._window.learn(prompt.text, end.prompt_tokens)
-            try:
-                if answer and not (reply.tool_calls or reply.invalid_calls):
-                    reply.value = answer.value(reply.content, cut_off=end.finish_reason != "stop")
-            except GenerationError as error:
-                end = Error(str(error), recoverable=True)
-        outcome.error = end if end.kind == "error" else None
-        return end
-
-    def _prompt(
-        self,
-        messages: list[Message],
-        demands: Demands,
-        thinking: bool | None,
-        max_tokens: float | None,
-    ) -> Prompt:
-        tools = self._toolbox.definitions if demands.tools else None
-        while True:
-            visible = self._window.visible(messages)
-            prompt = self.engine.prompt(
-                visible, tools=tools, enable_thinking=thinking, date=self._date
-            )
-            crowded = self._window.is_crowded(prompt.text, max_tokens)
-            if not (crowded and self._window.trim(messages, prompt.text)):
-                break
-        if not tools:  # What looks like a call stays text.
-            adapter = prompt.format.adapter and replace(prompt.format.adapter, calls=())
-            return replace(prompt, format=replace(prompt.format, calls=None, adapter=adapter))
+    async def _ask(self, options: dict[str, Any]) -> tuple[Response, list[Event]]:
+        """The reply to the history, and the event that says how the window has changed."""
+        shown, trimmed = await self._fit(self._messages, options)
+        self._window.dropped = trimmed.dropped
         # Ids count on from the whole history, and not from the part that is in the prompt.
-        calls = sum(len(message.get("tool_calls") or ()) for message in messages)
-        return replace(prompt, format=replace(prompt.format, calls_before=calls))
+        calls = sum(len(message.get("tool_calls") or ()) for message in self._messages)
+        response = self.engine.respond(
+            shown, tools=self.tools, date=self._date, calls_before=calls, **options
+        )
+        return response, [trimmed] if trimmed != self._told else []
 
-    def _start_warming(self) -> "asyncio.Task[None]":
+    async def _fit(
+        self, messages: list[Message], options: dict[str, Any]
+    ) -> tuple[list[Message], ContextTrimmed]:
+        async def measure(shown: list[Message], enough: int) -> int:
+            text = self._prompt(shown, options)
+            most = len(text.encode()) + _ADDED_TOKENS
+            if most <= enough:
+                return most
+            count = await self.engine.queue.count_tokens(text)
+            if not isinstance(count, int):
+                return 0  # The reply will report the failure.
+            self._window.tokens_per_char = count / max(len(text), 1)
+            return count
+
+        return await self._window.fit(messages, measure, options.get("max_tokens"))
+
+    def _prompt(self, shown: list[Message], options: dict[str, Any]) -> str:
+        tools = [] if options.get("tool_choice") == "none" else self.tools
+        return self.engine.prompt(
+            shown,
+            tools=[tool.definition for tool in tools],
+            enable_thinking=options.get("enable_thinking"),
+            date=self._date,
+        ).text
+
+    async def _warm(self) -> None:
         """Warm all that the next turn's prompt has before the user's words."""
-        messages = list(self._messages)
+        if not self.engine.info.steerable:
+            return
+        messages = list(self.messages)
         history.end_turn(messages)
         messages.append({"role": "user", "content": _PLACEHOLDER})
-        dropped = self._window.dropped
-        prompt = self._prompt(
-            messages, Demands(self._toolbox.allowed("auto")), self.enable_thinking, None
-        )
-        self._window.dropped = dropped  # Only a send decides what leaves.
-        start = prompt.text.rpartition(_PLACEHOLDER)[0].rstrip(" ")
-        return self.engine.warm(self.engine.request(replace(prompt, text=start)))
+        options = {"enable_thinking": self.enable_thinking}
+        shown, _ = await self._fit(messages, options)
+        start = self._prompt(shown, options).rpartition(_PLACEHOLDER)[0].rstrip(" ")
+        await self.engine.queue.warm(start)
+
+    def _start_warming(self) -> "asyncio.Task[None]":
+        self._stop_warming()
+        self._warming = asyncio.get_running_loop().create_task(self._warm())
+        # What fails in the background is reported by the next send.
+        self._warming.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._warming
+
+    def _stop_warming(self) -> None:
+        if self._warming:
+            self._warming.cancel()
 
     def _warm_in_background(self) -> None:
-        # Without a loop there is no background, and what fails here is reported by the next send.
-        with suppress(RuntimeError, UnbraidError):
-            asyncio.get_running_loop()
-            if (
-                self._auto_warm
-                and self.engine.info.steerable
-                and not history.open_calls(self._messages)
-            ):
+        if self._auto_warm and not history.open_calls(self._messages):
+            with suppress(RuntimeError):  # Without a loop there is no background.
                 self._start_warming()

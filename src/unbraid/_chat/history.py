@@ -3,24 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unbraid._events import Event, Message, ParseResult, ToolResult
+from unbraid._events import Message, ParseResult, ToolCall, ToolResult
+
+_NOT_RUN = "This call was not run."
+_INTERRUPTED = "This call was interrupted while it ran. It may have had some or all of its effect."
 
 
-def reply_message(reply: ParseResult, finish_reason: str) -> Message:
-    """The message for a reply. Unreadable calls of a finished reply are kept for an answer."""
-    if finish_reason == "stop":
+def reply_message(reply: ParseResult) -> Message:
+    """The message for a reply. Invalid calls of a finished reply are kept for an answer."""
+    if reply.finish_reason == "stop":
         named = [replace(call, name=call.name or "unknown") for call in reply.invalid_calls]
         calls = reply.tool_calls + named
         return ParseResult(reply.content, reply.reasoning_content, calls).to_message()
-    return reply.to_message() | {"finish_reason": finish_reason}
+    return reply.to_message() | {"finish_reason": reply.finish_reason or "cancelled"}
 
 
-def result_message(result: ToolResult) -> Message:
-    """The message for a tool's result."""
-    message: Message = {"role": "tool", "tool_call_id": result.id, "name": result.name}
-    if result.is_error:
-        return message | {"content": f"Error: {result.content}", "is_error": True}
-    return message | {"content": result.content}
+def interruption(call: ToolCall) -> ToolResult:
+    """The result of a tool that was cancelled while it ran."""
+    return ToolResult(call.id, call.name, _INTERRUPTED, is_error=True)
+
+
+def add_result(messages: list[Message], result: ToolResult) -> None:
+    """Add a result. If its call is marked as not run, it takes that mark's place."""
+    mark = replace(result, content=_NOT_RUN, is_error=True).to_message()
+    if mark not in messages:
+        messages.append(result.to_message())
+        return
+    at = len(messages) - 1 - messages[::-1].index(mark)
+    messages[at] = result.to_message()
+    is_last_reply = all(message["role"] == "tool" for message in messages[at:-1])
+    if is_last_reply and messages[-1] == reply_message(ParseResult()):
+        messages.pop()  # The turn can now go on.
 
 
 def open_calls(messages: Sequence[Message]) -> list[Message]:
@@ -46,14 +59,17 @@ def answer_open_calls(messages: list[Message]) -> None:
     """Give each call without a result one that says so."""
     for call in open_calls(messages):
         name = call.get("function", call)["name"]
-        result = ToolResult(call.get("id", ""), name, "This call was not run.", is_error=True)
-        messages.append(result_message(result))
+        messages.append(ToolResult(call.get("id", ""), name, _NOT_RUN, is_error=True).to_message())
 
 
-def end_turn(messages: list[Message], unfinished: Sequence[Event] = ()) -> None:
-    """Keep what was written, and end on the assistant, so that a user's message may follow."""
-    if unfinished:
-        messages.append(reply_message(ParseResult.from_events(unfinished), "cancelled"))
+def end_turn(messages: list[Message]) -> None:
+    """End on the assistant, so that a user's message may follow."""
     answer_open_calls(messages)
     if messages and messages[-1]["role"] in ("user", "tool"):
-        messages.append(reply_message(ParseResult(), "cancelled"))
+        messages.append(reply_message(ParseResult()))
+
+
+def system_count(messages: Sequence[Message]) -> int:
+    """How many system messages the history starts with."""
+    others = (message["role"] not in ("system", "developer") for message in messages)
+    return next((index for index, is_other in enumerate(others) if is_other), len(messages))

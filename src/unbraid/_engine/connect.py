@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from unbraid._backends.server import Server, describe
+from unbraid._backends.server import Server, ServerBackend, describe
 from unbraid._engine.engine import Engine
 from unbraid._errors import UsageError
 
@@ -23,7 +23,7 @@ async def connect(
     server = Server(url, api_key)
     try:
         preset, info = await describe(server, url)
-        return Engine(server, info, preset, chat_template=chat_template)
+        return Engine(ServerBackend(server, info), info, preset, chat_template=chat_template)
     except BaseException:
         await server.close()
         raise

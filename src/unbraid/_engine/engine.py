@@ -1,22 +1,27 @@
-"""`Engine`: a model's template and defaults, and the queue in front of its backend."""
+"""`Engine`: a model's template and defaults, in front of its backend."""
 
-import asyncio
 import datetime
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from unbraid._backends.protocol import Backend, ModelInfo, Raw, Request
+from unbraid._backends.protocol import Backend, ModelInfo
+from unbraid._decoding.decoder import Decoder
+from unbraid._decoding.demands import Demands
+from unbraid._decoding.gbnf import Grammar
+from unbraid._engine.generation import Generation
+from unbraid._engine.queue import Queue
+from unbraid._engine.response import Response
 from unbraid._errors import TemplateError, UsageError
-from unbraid._events import Error, Event, Token, Usage
+from unbraid._events import Message
 from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import Format
-from unbraid._streams import Stream
 from unbraid._templates.detect import detect
 from unbraid._templates.probe import Template
 from unbraid._templates.prompt import Prompt, format_chat
+from unbraid._tools.answer import Answer
+from unbraid._tools.toolset import ToolChoice, allowed_tools, tools_by_name
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -52,13 +57,10 @@ class Engine:
             )
         self.preset = preset
         self.supports_tools = preset.supports_tools and detected.supports_tools
-        """Whether the model has tools of its own. `Chat` gives tools to those that have not."""
+        """Whether the model has tools of its own. `respond` gives tools to those that have not."""
         self.format: Format = detected.format
         """The format of the latest `generate`, with its tools, for `parse(output, engine)`."""
-        self._backend = backend
-        self._turn = asyncio.Lock()
-        self._warming: asyncio.Task[None] | None = None
-        self._closed = False
+        self.queue = Queue(backend)
 
     def prompt(
         self,
@@ -70,11 +72,11 @@ class Engine:
     ) -> Prompt:
         """Render a conversation for this model."""
         tools = list(tools or ())
-        return format_chat(
+        prompt = format_chat(
             self.chat_template,
             messages,
             tools=tools,
-            enable_thinking=enable_thinking,
+            enable_thinking=self._thinks(enable_thinking),
             bos_token=self.info.bos_token,
             eos_token=self.info.eos_token,
             adapter=self.preset.adapter,
@@ -82,6 +84,8 @@ class Engine:
             prompted_tools=bool(tools) and not self.supports_tools,
             date=date,
         )
+        _check_encoding(prompt.text)
+        return prompt
 
     def generate(
         self,
@@ -92,7 +96,7 @@ class Engine:
         stop: str | Sequence[str] | None = None,
         grammar: str | None = None,
         **sampling: float | None,
-    ) -> Stream:
+    ) -> Generation:
         """Raw `token` events, then one `usage` or `error`.
 
         The sampling options are max_tokens, temperature, top_p, top_k, min_p, repeat_penalty,
@@ -102,69 +106,87 @@ class Engine:
         if tools and not self.supports_tools:
             raise UsageError(
                 f"The model {self.preset.name} has no tools of its own, so generate would ignore "
-                "them. Use Chat(engine, tools=...), which gives tools to any model."
+                "them. Use Chat or engine.respond, which give tools to any model."
             )
         prompt = self.prompt(messages, tools=tools, enable_thinking=enable_thinking)
-        request = self.request(prompt, stop=stop, grammar=grammar, **sampling)
-        # The stream repeats the opening marker, so this format needs no starting state.
-        self.format = replace(prompt.format, thinking_forced_open=False)
-        return Stream(self._self_contained(prompt, request))
+        checked: dict[str, Any] = checked_sampling(sampling)
+        demands = self.demands(
+            enable_thinking=enable_thinking, stop=stop, grammar=grammar, **checked
+        )
+        generation = Generation(self.queue, demands.request(prompt))
+        self.format = generation.format
+        return generation
 
-    def request(
+    def respond(
         self,
-        prompt: Prompt,
+        messages: Messages,
         *,
+        tools: Iterable[Any] | None = None,
+        enable_thinking: bool | None = None,
+        date: datetime.date | None = None,
+        calls_before: int | None = None,
+        **options: Any,
+    ) -> Response:
+        """One steered, parsed reply. No history is kept, and no tool runs.
+
+        The options are `tool_choice`, `schema`, `thinking_budget` and those of `generate`. Call
+        ids count on from `calls_before`, which by default is the number of calls in the messages.
+        """
+        offered = tools_by_name(tools)
+        demands = self.demands(tools=offered.values(), enable_thinking=enable_thinking, **options)
+        shown = [tool.definition for tool in offered.values()] if demands.tools else None
+        history = list(messages) if isinstance(messages, list | tuple) else messages
+
+        def render(feedback: list[Message]) -> Prompt:
+            asked = [*history, *feedback] if feedback else history
+            prompt = self.prompt(asked, tools=shown, enable_thinking=enable_thinking, date=date)
+            format = prompt.format if shown else _without_calls(prompt.format)
+            if calls_before is not None:
+                refused = sum("tool_calls" in message for message in feedback)
+                format = replace(format, calls_before=calls_before + refused)
+            return replace(prompt, format=format)
+
+        return Response.of(self.queue, Decoder(render, demands, self.context, self.info.steerable))
+
+    def demands(
+        self,
+        *,
+        tools: Iterable[Any] | None = None,
+        tool_choice: ToolChoice = "auto",
+        schema: Any = None,
+        enable_thinking: bool | None = None,
+        thinking_budget: int | None = None,
         stop: str | Sequence[str] | None = None,
         grammar: str | None = None,
         **sampling: float | None,
-    ) -> Request:
-        """The request for a prompt: the caller's options over the preset's."""
+    ) -> Demands:
+        """Check a caller's options, and lay them over the preset's."""
         stops = [stop] if isinstance(stop, str) else list(stop or ())
         if not all(isinstance(one, str) and one for one in stops):
             raise UsageError(f"stop must hold strings that are not empty; got {stop!r}.")
         if not isinstance(grammar, str | None):
             raise UsageError(f"grammar must be GBNF text; got {type(grammar).__name__}.")
-        try:
-            "".join((prompt.text, *stops, grammar or "")).encode()
-        except UnicodeEncodeError as error:
-            raise UsageError("The request holds half of a surrogate pair; remove it.") from error
-        text = prompt.text.removeprefix(self.info.bos_token) if self.info.adds_bos else prompt.text
-        options = self.preset.sampling | checked_sampling(sampling)
-        return Request(
-            text, options, prompt.stop + stops, prompt.preserved_tokens, grammar, bool(grammar)
+        _check_encoding("".join((*stops, grammar or "")))
+        if thinking_budget is not None:
+            check_count("thinking_budget", thinking_budget, least=0)
+        must_call = tool_choice not in ("auto", "none")
+        if grammar and (schema is not None or must_call):
+            raise UsageError("A grammar cannot be combined with a schema or a forced call.")
+        return Demands(
+            sampling=self.preset.sampling_for(self._thinks(enable_thinking))
+            | checked_sampling(sampling),
+            stop=stops,
+            grammar=Grammar(grammar) if grammar else None,
+            tools=allowed_tools(tools_by_name(tools), tool_choice),
+            must_call=must_call,
+            answer=None if schema is None else Answer(schema),
+            thinking=self._thinks(enable_thinking),
+            thinking_budget=thinking_budget,
         )
-
-    async def complete(self, request: Request) -> Raw:
-        """Run a request when its turn comes, ahead of any warming."""
-        self._stop_warming()
-        # The end is yielded after the turn is given up, so a caller need not read past it.
-        end: Usage | Error | None = None
-        async with self._turn:
-            if self._closed:
-                end = Error("The engine is closed. Load the model again.")
-            else:
-                async with aclosing(self._backend.complete(request)) as events:
-                    async for event in events:
-                        if event.kind == "token":
-                            yield event
-                        else:
-                            end = event
-        assert end is not None
-        yield end
-
-    def warm(self, request: Request) -> "asyncio.Task[None]":
-        """Read a prompt into the cache in the background. Any request cancels this."""
-        self._stop_warming()
-        self._warming = asyncio.ensure_future(
-            self._read(replace(request, sampling={"max_tokens": 0}))
-        )
-        return self._warming
 
     async def close(self) -> None:
         """Free the model. A generation in progress ends with an `error`."""
-        self._closed = True
-        self._stop_warming()
-        await self._backend.close()
+        await self.queue.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -172,26 +194,24 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _self_contained(
-        self, prompt: Prompt, request: Request
-    ) -> AsyncGenerator[Event, None]:
-        tags = prompt.format.reasoning
-        opening = tags.open_tag if tags and prompt.thinking_forced_open else ""
-        async with aclosing(self.complete(request)) as events:
-            async for event in events:
-                if opening and event.kind != "error":
-                    yield Token(opening)
-                opening = ""
-                yield event
+    def _thinks(self, asked: bool | None) -> bool:
+        return self.preset.enable_thinking if asked is None else bool(asked)
 
-    async def _read(self, request: Request) -> None:
-        async with self._turn:
-            if not self._closed and self.info.steerable:
-                async with aclosing(self._backend.complete(request)) as events:
-                    async for _ in events:
-                        pass
 
-    def _stop_warming(self) -> None:
-        if self._warming:
-            self._warming.cancel()
-            self._warming = None
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse an option that is not a whole number."""
+    if type(value) is not int or value < least:
+        raise UsageError(f"{name} must be a whole number from {least} up; got {value!r}.")
+
+
+def _check_encoding(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError("The request holds half of a surrogate pair; remove it.") from error
+
+
+def _without_calls(format: Format) -> Format:
+    """With no tools on offer, what looks like a call stays text."""
+    adapter = format.adapter and replace(format.adapter, calls=())
+    return replace(format, calls=None, adapter=adapter)

@@ -15,6 +15,15 @@ def dumps(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _python(value: Any) -> str:
+    """A Python literal, with its strings in double quotes."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_python, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{dumps(key)}: {_python(item)}' for key, item in value.items())}}}"
+    return dumps(value) if isinstance(value, str) else repr(value)
+
+
 class Writer:
     """The text of a call, in pieces: `head`, then `key`, `value` and `after_value`, then `tail`."""
 
@@ -39,14 +48,21 @@ class Writer:
         brackets = {"json": f"}}{last}}}", "named": "}", "python": ")", "tagged": ""}
         return brackets[syntax.kind] + syntax.call_close
 
-    def key(self, key: str, first: bool) -> str:
+    @property
+    def comma(self) -> str:
+        """What stands between two arguments."""
+        if self.syntax.kind == "tagged":
+            return self.syntax.key_separator
+        return "," if self.syntax.quote else ", "
+
+    def key(self, key: str) -> str:
         """An argument's name, up to the text that may depend on its type."""
         syntax = self.syntax
         if syntax.kind == "tagged":
-            return ("" if first else syntax.key_separator) + syntax.key_open + key
+            return syntax.key_open + key
         if syntax.quote:
-            return f"{'' if first else ','}{key}:"
-        return ("" if first else ", ") + (f"{key}=" if syntax.kind == "python" else f'"{key}": ')
+            return f"{key}:"
+        return f"{key}=" if syntax.kind == "python" else f"{dumps(key)}: "
 
     def before_value(self, kind: str) -> str:
         """What stands between the name and a value of this JSON type."""
@@ -67,9 +83,7 @@ class Writer:
             return f"[{','.join(map(self.value, value))}]"
         if syntax.quote and isinstance(value, Mapping):
             return f"{{{','.join(f'{key}:{self.value(item)}' for key, item in value.items())}}}"
-        if syntax.kind == "python" and not isinstance(value, str):
-            return repr(value)
-        return dumps(value)
+        return _python(value) if syntax.kind == "python" else dumps(value)
 
     def calls(self, calls: Sequence[ToolCall]) -> str:
         """A whole section of calls."""
@@ -79,12 +93,12 @@ class Writer:
 
     def arguments(self, args: Mapping[str, Any]) -> str:
         """All that stands between `head` and `tail`."""
-        return "".join(
-            self.key(key, first=not position)
+        return self.comma.join(
+            self.key(key)
             + self.before_value(json_type(value))
             + self.value(value)
             + self.after_value(key)
-            for position, (key, value) in enumerate(args.items())
+            for key, value in args.items()
         )
 
     def _call(self, call: ToolCall, index: int) -> str:

@@ -1,1 +1,1 @@
-"""Functions as schemas, checks on arguments, and what the model may generate."""
+"""Tools: a function's schema, the check on its arguments, and its result."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from unbraid._errors import UsageError
-from unbraid._parsing.schemas import Schema, json_type
+from unbraid._parsing.schemas import Schema, json_type, types_of
+from unbraid._tools.annotations import default_of, is_field_info, keywords_of
 from unbraid._tools.checks import Check
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -34,6 +35,17 @@ class Field:
     hint: Any
     required: bool
     description: str = ""
+    default: Callable[[], Any] | None = None
+    """Makes the value when it is left out, where the function or class would not."""
+
+    @classmethod
+    def of(cls, hint: Any, default: Any, required: bool, description: str = "") -> "Field":
+        """The field for a hint and a default, either of which may hold pydantic's `Field`."""
+        if is_field_info(default):
+            hint, required = Annotated[hint, default], True
+        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        make = next(filter(None, map(default_of, notes[::-1])), None) if required else None
+        return cls(hint, required and not make, description, make)
 
 
 class Shapes:
@@ -59,10 +71,15 @@ class Shapes:
         }
         required = [name for name, field in fields.items() if field.required]
         schema = {"type": "object", "properties": properties, "required": required}
-        return Shape(
-            schema | {"additionalProperties": False},
-            lambda value: build(**{key: shapes[key].convert(item) for key, item in value.items()}),
-        )
+
+        def convert(value: dict[str, Any]) -> Any:
+            members = {key: shapes[key].convert(item) for key, item in value.items()}
+            for key, field in fields.items():
+                if field.default and key not in members:
+                    members[key] = field.default()
+            return build(**members)
+
+        return Shape(schema | {"additionalProperties": False}, convert)
 
     def of(self, hint: Any) -> Shape:
         """The shape of a type hint."""
@@ -74,13 +91,10 @@ class Shapes:
             return Shape({})
         if origin in (Annotated, Required, NotRequired):
             shape = self.of(arguments[0])
-            notes = [
-                {"description": note} if isinstance(note, str) else note for note in arguments[1:]
-            ]
-            extra = {
-                key: item for note in notes if isinstance(note, dict) for key, item in note.items()
-            }
-            return Shape(shape.schema | extra, shape.convert)
+            schema = shape.schema
+            for note in arguments[1:]:
+                schema = schema | keywords_of(note, types_of(schema, schema))
+            return Shape(schema, shape.convert)
         if hint in _SCALARS:
             return (
                 Shape({"type": _SCALARS[hint]}, hint)
@@ -114,7 +128,9 @@ class Shapes:
 
     def _union(self, shapes: list[Shape]) -> Shape:
         def convert(value: Any) -> Any:
-            fitting = (one for one in shapes if not Check(self.whole(one).schema).problem(value))
+            # An integer is a number too, but `float | int` must not round it.
+            ranked = sorted(shapes, key=lambda one: _changes(value, one))
+            fitting = (one for one in ranked if not Check(self.whole(one).schema).problem(value))
             return next(fitting).convert(value)
 
         return Shape({"anyOf": [shape.schema for shape in shapes]}, convert)
@@ -138,6 +154,17 @@ class Shapes:
         return shape
 
 
+def _changes(value: Any, shape: Shape) -> bool:
+    """Whether the shape asks for another kind of number than the value, or its items, have."""
+    schema = shape.schema
+    while isinstance(value, list | dict) and value:
+        schema = schema.get("items") or schema.get("additionalProperties") or {}
+        items = list(value.values()) if isinstance(value, dict) else value
+        value = next((item for item in items if isinstance(item, float)), items[0])
+        schema = schema if isinstance(schema, dict) else {}
+    return schema.get("type") not in (None, json_type(value))
+
+
 def hints_of(owner: Any) -> dict[str, Any]:
     """The type hints of a function or class."""
     try:
@@ -152,13 +179,17 @@ def hints_of(owner: Any) -> dict[str, Any]:
 def _fields(hint: Any) -> dict[str, Field]:
     if typing.is_typeddict(hint):
         return {
-            name: Field(one, name in hint.__required_keys__ and get_origin(one) is not NotRequired)
+            name: Field.of(
+                one, None, name in hint.__required_keys__ and get_origin(one) is not NotRequired
+            )
             for name, one in hints_of(hint).items()
         }
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         hints = hints_of(hint)
         return {
-            field.name: Field(hints[field.name], field.default is field.default_factory)
+            field.name: Field.of(
+                hints[field.name], field.default, field.default is field.default_factory
+            )
             for field in dataclasses.fields(hint)
             if field.init
         }

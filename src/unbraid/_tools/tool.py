@@ -1,7 +1,5 @@
 """`Tool`: a definition for the model, a check on its arguments, and the function to run."""
 
-import dataclasses
-import enum
 import functools
 import inspect
 import json
@@ -15,6 +13,7 @@ from unbraid._parsing.schemas import as_function
 from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_docstring
 from unbraid._tools.hints import Field, Shape, Shapes, hints_of
+from unbraid._tools.results import result_of, settled
 
 _NAME = re.compile(r"\w[\w./-]{0,127}")
 
@@ -70,27 +69,9 @@ class Tool:
         try:
             arguments = self._shape.convert(json.loads(json.dumps(call.args)))
             value = self.function(**arguments)
-            return result_of(call, await value if inspect.isawaitable(value) else value)
+            return result_of(call, await settled(value))
         except Exception as error:
             return result_of(call, f"{type(error).__name__}: {error}", is_error=True)
-
-
-def result_of(call: ToolCall, value: Any, *, is_error: bool = False) -> ToolResult:
-    """A result for the model: text as it is, and anything else as JSON."""
-    text = (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
-    )
-    return ToolResult(call.id, call.name, text.encode(errors="replace").decode(), is_error)
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if isinstance(value, enum.Enum):
-        return value.value
-    return list(value) if isinstance(value, set | frozenset) else str(value)
 
 
 def _describe(function: Callable[..., Any]) -> tuple[str, str, Shape]:
@@ -112,8 +93,11 @@ def _describe(function: Callable[..., Any]) -> tuple[str, str, Shape]:
             inspect.getdoc(named) or "", [one.name for one in parameters]
         )
         fields = {
-            one.name: Field(
-                hints.get(one.name, Any), one.default is one.empty, notes.get(one.name, "")
+            one.name: Field.of(
+                hints.get(one.name, Any),
+                one.default,
+                one.default is one.empty,
+                notes.get(one.name, ""),
             )
             for one in parameters
         }

@@ -1,4 +1,4 @@
-"""The tool loop, the history and saves, on a replayed model."""
+"""The tool loop, the history and saves, on a replayed model and on a steered one."""
 
 import asyncio
 import json
@@ -6,18 +6,15 @@ from dataclasses import dataclass
 
 import pytest
 from families import FAMILIES, PLAIN
-from helpers import TOOLS, collect
+from helpers import TOOLS, call, collect, roles
 
 from unbraid import Chat, Error, GenerationError, Tool, Usage, UsageError, parse
-from unbraid.testing import ReplayEngine
+from unbraid.testing import ReplayEngine, ScriptedEngine
 
 
-def call(name="brew", **args):
-    return f"<tool_call>{json.dumps({'name': name, 'arguments': args})}</tool_call>"
-
-
-def roles(chat):
-    return [message["role"] for message in chat.messages]
+@pytest.fixture(params=[ReplayEngine, ScriptedEngine])
+def make_engine(request):
+    return request.param
 
 
 @pytest.fixture
@@ -31,8 +28,8 @@ def brew():
     return brew
 
 
-async def test_calls_run_and_their_results_go_back(brew):
-    engine = ReplayEngine([f"<think>Why.</think>{call(leaf='mint')}{call(leaf='sage')}", "Done."])
+async def test_calls_run_and_their_results_go_back(make_engine, brew):
+    engine = make_engine([f"<think>Why.</think>{call(leaf='mint')}{call(leaf='sage')}", "Done."])
     chat = Chat(engine, system="Be brief.", tools=[brew])
     turn = chat.send("Tea?")
     events = await collect(turn)
@@ -61,20 +58,20 @@ async def test_a_failure_becomes_a_result_for_the_model(brew, output, cause):
     assert cause in engine.prompts[1]
 
 
-async def test_the_approval_hook_decides_each_call(brew):
+async def test_the_approval_hook_decides_each_call(make_engine, brew):
     async def approve(call):
         return call.args["leaf"] == "mint"
 
     chat = Chat(
-        ReplayEngine([call(leaf="sage") + call(leaf="mint"), ""]), tools=[brew], approve=approve
+        make_engine([call(leaf="sage") + call(leaf="mint"), ""]), tools=[brew], approve=approve
     )
     await chat.send("Tea?")
     assert brew.made == ["mint"]
     assert "refused" in chat.messages[2]["content"]
 
 
-async def test_the_last_steps_calls_are_returned_for_the_caller(brew):
-    chat = Chat(ReplayEngine([call(leaf="mint"), "Done."]), tools=[brew])
+async def test_the_last_steps_calls_are_returned_for_the_caller(make_engine, brew):
+    chat = Chat(make_engine([call(leaf="mint"), "Done."]), tools=[brew])
     reply = await chat.send("Tea?", max_steps=1)
     assert (brew.made, reply.tool_calls[0].args) == ([], {"leaf": "mint"})
     chat.add_result(reply.tool_calls[0], {"ok": True})
@@ -82,10 +79,10 @@ async def test_the_last_steps_calls_are_returned_for_the_caller(brew):
     assert chat.messages[2]["content"] == '{"ok": true}'
 
 
-async def test_definitions_work_with_and_without_a_function():
+async def test_definitions_work_with_and_without_a_function(make_engine):
     mcp = {"name": "jot", "inputSchema": TOOLS[1]["function"]["parameters"]}
     tools = [TOOLS[0], Tool(lambda text: text.upper(), mcp)]
-    chat = Chat(ReplayEngine([call("jot", text="a"), call(leaf="mint"), "Hi."]), tools=tools)
+    chat = Chat(make_engine([call("jot", text="a"), call(leaf="mint"), "Hi."]), tools=tools)
     assert (await chat.send("Go")).tool_calls[0].name == "brew"
     assert chat.messages[2]["content"] == "A"
     await chat.send("Never mind")
@@ -97,7 +94,7 @@ async def test_definitions_work_with_and_without_a_function():
 @pytest.mark.parametrize("end", [Usage(finish_reason="length"), Error("Lost.")])
 async def test_nothing_runs_from_a_turn_that_was_cut_off(brew, end):
     chat = Chat(
-        ReplayEngine([["Sure.", call(leaf="mint"), call(leaf="x")[:50], end]]), tools=[brew]
+        ReplayEngine([["Sure.", call(leaf="mint"), call(leaf="x")[:51], end]]), tools=[brew]
     )
     assert (await collect(chat.send("Tea?")))[-1] == end
     assert brew.made == []
@@ -106,8 +103,8 @@ async def test_nothing_runs_from_a_turn_that_was_cut_off(brew, end):
     assert chat.messages[1]["invalid_calls"][0]["raw"].startswith('{"name": "brew"')
 
 
-async def test_leaving_the_loop_keeps_what_was_written_and_runs_nothing(brew):
-    chat = Chat(ReplayEngine([f"Sure.{call(leaf='mint')} and more", "Hi."]), tools=[brew])
+async def test_leaving_the_loop_keeps_what_was_written_and_runs_nothing(make_engine, brew):
+    chat = Chat(make_engine([f"Sure.{call(leaf='mint')} and more", "Hi."]), tools=[brew])
     turn = chat.send("Tea?")
     async for event in turn:
         if event.kind == "tool_call":
@@ -118,19 +115,22 @@ async def test_leaving_the_loop_keeps_what_was_written_and_runs_nothing(brew):
     assert brew.made == []
 
 
-async def test_cancelling_during_a_tool_leaves_a_whole_history():
+async def test_cancelling_during_a_tool_leaves_a_whole_history(make_engine):
     started = asyncio.Event()
 
     async def wait():
         started.set()
         await asyncio.Event().wait()
 
-    chat = Chat(ReplayEngine([call("wait")]), tools=[wait])
+    chat = Chat(make_engine([call("wait")]), tools=[wait])
     task = asyncio.ensure_future(chat.send("Go"))
     await started.wait()
+    assert "interrupted" in json.loads(chat.to_json())["messages"][2]["content"]
     task.cancel()
     await asyncio.wait([task])
     assert roles(chat) == ["user", "assistant", "tool", "assistant"]
+    assert "interrupted" in chat.messages[2]["content"]
+    assert "not run" not in chat.messages[2]["content"]
 
 
 async def test_an_engines_error_is_raised_when_awaited():
@@ -140,20 +140,20 @@ async def test_an_engines_error_is_raised_when_awaited():
     assert chat.messages[1]["content"] == "Half"
 
 
-async def test_overlapping_sends_queue():
-    chat = Chat(ReplayEngine(["One is long", "Two"]))
+async def test_overlapping_sends_queue(make_engine):
+    chat = Chat(make_engine(["One is long", "Two"]))
     await asyncio.gather(chat.send("1"), chat.send("2"))
     assert [one["content"] for one in chat.messages] == ["1", "One is long", "2", "Two"]
 
 
-async def test_tool_choice_none_hides_the_tools_and_runs_nothing(brew):
-    engine = ReplayEngine([call(leaf="mint")])
+async def test_tool_choice_none_hides_the_tools_and_runs_nothing(make_engine, brew):
+    engine = make_engine([call(leaf="mint")])
     reply = await Chat(engine, tools=[brew]).send("Tea?", tool_choice="none")
     assert (reply.tool_calls, brew.made, "brew" in engine.prompts[0]) == ([], [], False)
 
 
-async def test_a_model_without_tools_gets_them_only_through_chat(brew):
-    engine = ReplayEngine([call(leaf="mint"), "Done."], chat_template=PLAIN)
+async def test_a_model_without_tools_gets_them_only_through_chat(make_engine, brew):
+    engine = make_engine([call(leaf="mint"), "Done."], chat_template=PLAIN)
     with pytest.raises(UsageError, match="Use Chat"):
         engine.generate([{"role": "user", "content": "Tea?"}], tools=TOOLS)
     await Chat(engine, tools=[brew]).send("Tea?")
@@ -187,15 +187,15 @@ def test_a_wrong_option_is_named_at_once(options):
         Chat(ReplayEngine([])).send("Hi", **options)
 
 
-async def test_an_engines_stream_is_self_contained():
-    engine = ReplayEngine(["Why.</think>So."], chat_template=FAMILIES["open reasoning"])
+async def test_an_engines_stream_is_self_contained(make_engine):
+    engine = make_engine(["Why.</think>So."], chat_template=FAMILIES["open reasoning"])
     events = await collect(engine.generate([{"role": "user", "content": "Hi"}]))
     output = "".join(event.text for event in events[:-1])
     assert (output, parse(output, engine).content) == ("<think>Why.</think>So.", "So.")
 
 
-async def test_old_turns_leave_the_prompt_whole_and_stay_in_the_history(brew):
-    engine = ReplayEngine([call(leaf="mint"), "Done."] * 12, context=400)
+async def test_old_turns_leave_the_prompt_whole_and_stay_in_the_history(make_engine, brew):
+    engine = make_engine([call(leaf="mint"), "Done."] * 12, context=400)
     chat = Chat(engine, system="Be brief.", tools=[brew])
     events = [event for n in range(12) for event in await collect(chat.send(f"Turn {n}."))]
     dropped = [event.dropped for event in events if event.kind == "context_trimmed"]
@@ -208,8 +208,8 @@ async def test_old_turns_leave_the_prompt_whole_and_stay_in_the_history(brew):
         assert prompt.count("<tool_call>") == prompt.count("mint tea")
 
 
-async def test_one_message_too_long_is_refused_and_blocks_nothing():
-    engine = ReplayEngine(["One.", "Two."], context=100)
+async def test_one_message_too_long_is_refused_and_blocks_nothing(make_engine):
+    engine = make_engine(["One.", "Two."], context=100)
     chat = Chat(engine)
     await chat.send("First")
     with pytest.raises(GenerationError, match="too long"):
@@ -219,19 +219,19 @@ async def test_one_message_too_long_is_refused_and_blocks_nothing():
     assert len(chat.messages) == 4
 
 
-async def test_a_restored_chat_renders_the_same_prompt_and_moves_to_any_model(brew):
+async def test_a_restored_chat_renders_the_same_prompt_and_moves_to_any_model(make_engine, brew):
     dated = "{{ strftime_now('%d %B %Y') }}" + FAMILIES["tagged JSON"]
-    first = ReplayEngine([f"<think>é</think>{call(leaf='mint')}", "Done.", ""], chat_template=dated)
+    first = make_engine([f"<think>é</think>{call(leaf='mint')}", "Done.", ""], chat_template=dated)
     chat = Chat(first, system="Be brief.", tools=[brew])
     await chat.send("Tea?")
     saved = chat.to_json()
     await chat.send("More?")
-    second = ReplayEngine(["", ""], chat_template=dated)
+    second = make_engine(["", ""], chat_template=dated)
     as_windows_saves = json.dumps(json.loads(saved), indent=1).replace("\n", "\r\n")
     await Chat.from_json(second, as_windows_saves.encode("utf-8-sig"), tools=[brew]).send("More?")
     assert second.prompts[0] == first.prompts[-1]
     for source in (*FAMILIES.values(), PLAIN):
-        other = ReplayEngine([""], chat_template=source)
+        other = make_engine([""], chat_template=source)
         await Chat.from_json(other, saved, tools=[brew]).send("More?")
         assert "mint tea" in other.prompts[0]
 

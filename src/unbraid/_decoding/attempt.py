@@ -1,0 +1,136 @@
+"""One attempt at a reply: its text, its events, and what it has cost."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import TypeVar
+
+from unbraid._decoding.constraints import Constraint
+from unbraid._decoding.demands import Demands
+from unbraid._decoding.requests import NO_PENALTIES, Chunk, Request
+from unbraid._events import Error, Event, ParseResult, ToolCall, Usage
+from unbraid._parsing.format import Format
+from unbraid._parsing.parser import Parser, parse
+from unbraid._parsing.writer import dumps
+from unbraid._templates.prompt import Prompt
+from unbraid._tools.toolset import problem_with
+
+T = TypeVar("T")
+Steps = Generator[Request, Chunk | Error, T]
+"""Yields a request for each chunk that it wants. The same request again means its next chunk."""
+
+
+class Attempt:
+    """Takes the text that the model writes and the text that is supplied, and parses both."""
+
+    def __init__(
+        self, prompt: Prompt, demands: Demands, spent: Usage | None, checks: bool, is_last: bool
+    ) -> None:
+        self.prompt = prompt
+        self.demands = demands
+        self.is_last = is_last
+        """The model will not be asked again."""
+        self.raw = ""
+        self.parser = Parser(prompt.format)
+        self.events: list[Event] = []
+        self.calls: list[ToolCall] = []
+        self.usage = spent
+        """The cost of the reply so far, with that of earlier attempts."""
+        self.has_begun = False
+        """The backend has taken the prompt."""
+        self.cut_off: str | Error | None = None
+        """Why nothing more can be written."""
+        self.refused_call: ToolCall | None = None
+        """The first call, as it was read, if it cannot run and the model can be asked again."""
+        self._checks = checks
+        self._request: Request | None = None
+        self._spent = spent
+
+    @property
+    def is_over(self) -> bool:
+        """Whether there is no use in writing more."""
+        return bool(self.cut_off or self.refused_call)
+
+    def write(self, text: str) -> None:
+        """Add to the reply."""
+        self.raw += text
+        self._add(self.parser.feed(text))
+
+    def reading(self) -> ParseResult:
+        """What the reply would be if it ended here."""
+        return parse(self.raw, self.prompt.format)
+
+    def read_rest_as_text(self) -> None:
+        """From here on no marker counts, so that a JSON answer's strings may hold any."""
+        self.close()
+        self.parser = Parser(Format(escaped=self.prompt.format.escaped))
+
+    def close(self) -> None:
+        """End the text."""
+        if not self.refused_call:
+            self._add(self.parser.close("length" if self.cut_off else "stop"))
+
+    def free_request(self) -> Request:
+        """A request to go on as the caller asked."""
+        return self._continuing(self.demands.request(self.prompt))
+
+    def value_request(self, constraint: Constraint | None = None, held: str = "") -> Request:
+        """A request to go on inside a call or a structured answer, after any `held` text.
+
+        Penalties would bend what is copied, and a stop string may well be part of a value.
+        """
+        prompt = self.prompt
+        preserved = [token for token in prompt.preserved_tokens if token not in prompt.stop]
+        sampling = {**self.demands.sampling, **NO_PENALTIES}
+        return self._continuing(Request(prompt, held, sampling, (), preserved, constraint))
+
+    def next_chunk(self, request: Request) -> Steps[tuple[str, bool]]:
+        """The request's next text, and whether the request has ended."""
+        if request is not self._request:
+            self._request, self._spent = request, self.usage
+            if request.sampling.get("max_tokens", 1) < 1:
+                self.cut_off = "length"
+                return "", True
+        chunk = yield request
+        if isinstance(chunk, Error):
+            fills_context = self.has_begun and chunk.prompt_tokens is not None
+            self.cut_off = "length" if fills_context else chunk
+            return "", True
+        self.has_begun = True
+        self.usage = _total(self._spent, chunk.usage)
+        if (reason := chunk.usage.finish_reason) not in ("", "stop"):
+            self.cut_off = reason
+        return chunk.text, bool(reason)
+
+    def _continuing(self, request: Request) -> Request:
+        sampling = dict(request.sampling)
+        if self.usage and "max_tokens" in sampling:
+            sampling["max_tokens"] -= self.usage.output_tokens
+        return replace(request, written=self.raw + request.written, sampling=sampling)
+
+    def _add(self, events: list[Event]) -> None:
+        for event in events:
+            if self.refused_call:
+                return
+            self.events.append(self._checked(event) if event.kind == "tool_call" else event)
+
+    def _checked(self, call: ToolCall) -> ToolCall:
+        """The call, or an invalid one in its place if it would be refused."""
+        self.calls.append(call)
+        problem = problem_with(call, self.demands.tools) if self._checks else ""
+        # Once a sound call is out, the caller may have acted on it, so the reply has to stand.
+        if problem and len(self.calls) == 1 and not (self.is_last or self.cut_off):
+            self.refused_call = call
+        if call.error or not problem:
+            return call
+        return ToolCall(call.id, call.name, {"_raw": dumps(call.args)}, problem)
+
+
+def _total(spent: Usage | None, more: Usage) -> Usage:
+    """The first request reads the prompt. All that follows is the cost of writing the reply."""
+    if spent is None:
+        return more
+    return replace(
+        spent,
+        output_tokens=spent.output_tokens + more.output_tokens,
+        decode_ms=spent.decode_ms + more.prefill_ms + more.decode_ms,
+    )

@@ -1,0 +1,106 @@
+"""The constraint on tool calls, in a model's own syntax."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+from unbraid._decoding.constraints import (
+    ANY_CHARACTER,
+    Constraint,
+    Derived,
+    FreeRun,
+    choice,
+    sequence,
+)
+from unbraid._decoding.values import BARE_KEY, SPACE, Json, members, raw_string
+from unbraid._parsing.calls import make_id
+from unbraid._parsing.format import CallSyntax
+from unbraid._parsing.schemas import Schema
+from unbraid._parsing.writer import Writer
+
+_SLOT = "zqKeyQz"
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Derived):
+    """One call to any of the tools, from its opener to its closer."""
+
+    syntax: CallSyntax
+    tools: tuple[tuple[str, Json], ...]
+    """The name and the parameters of each."""
+    index: int
+    """The calls before it in the conversation, from which its id is made."""
+
+    def expand(self) -> Constraint:
+        """Each tool's head and arguments, then the tail."""
+        writer, call_id = Writer(self.syntax), make_id(None, "", self.index)
+        options = (
+            sequence(writer.head(name, call_id, self.index), _arguments(self.syntax, parameters))
+            for name, parameters in self.tools
+        )
+        return sequence(choice(*options), writer.tail(call_id))
+
+
+@dataclass(frozen=True, eq=False)
+class Calls(Derived):
+    """One call or more, and the end of their section."""
+
+    first: Call
+
+    def expand(self) -> Constraint:
+        """A call, and then the end or more calls."""
+        syntax = self.first.syntax
+        more = Calls(replace(self.first, index=self.first.index + 1))
+        # A line break after a call is no promise of another one.
+        end = syntax.section_close if syntax.section_close.strip() else SPACE
+        return sequence(self.first, choice(end, sequence(syntax.separator, more)))
+
+
+@lru_cache(maxsize=256)
+def _arguments(syntax: CallSyntax, parameters: Json) -> Constraint:
+    is_json = syntax.kind in ("json", "named") and not syntax.quote
+    key, comma = ANY_CHARACTER if is_json else BARE_KEY, sequence(Writer(syntax).comma)
+    argument = partial(_argument, syntax, parameters)
+    shapes = (shape for kind, shape in parameters.shapes() if kind == "object")
+    return choice(*(members(shape, argument, comma, key) for shape in shapes))
+
+
+def _argument(
+    syntax: CallSyntax, parameters: Json, key: str | Constraint, schema: Any
+) -> Constraint:
+    writer, value = Writer(syntax), parameters.part(schema)
+    if isinstance(key, str):
+        start = sequence(writer.key(key))
+    else:
+        before, _, after = writer.key(_SLOT).partition(_SLOT)
+        start = sequence(before, key, after)
+    if syntax.kind == "tagged":
+        options = (
+            sequence(writer.before_value(kind), _tagged_value(syntax, key, value, kind, shape))
+            for kind, shape in value.shapes()
+        )
+        return sequence(start, choice(*options))
+    return sequence(start, value)
+
+
+def _tagged_value(
+    syntax: CallSyntax, key: str | Constraint, value: Json, kind: str, shape: Schema
+) -> Constraint:
+    """A value and its closer. A raw one ends where the parser would end it."""
+    writer = Writer(syntax)
+    closer = writer.after_value(key if isinstance(key, str) else "")
+    followers = (writer.comma + syntax.key_open, syntax.call_close or syntax.section_close)
+    closers = (closer, f"</{key}>") if isinstance(key, str) else (closer,)
+    run = FreeRun(closers, tuple(filter(str.strip, followers)))
+    keys_are_tags = "{key}" in syntax.value_close
+    if keys_are_tags and not isinstance(key, str):
+        return run
+    if kind != "string" or syntax.json_values:
+        as_json = sequence(value.value(kind, shape), closer)
+        may_be_tags = keys_are_tags and kind in ("array", "object")
+        return choice(as_json, closer, sequence(syntax.key_open, run)) if may_be_tags else as_json
+    text = raw_string(shape, run)
+    if text is not run or not syntax.value_wrap:
+        return text
+    wrapped = replace(run, closers=(syntax.value_wrap[1] + closer,))
+    return choice(run, sequence(syntax.value_wrap[0], wrapped))

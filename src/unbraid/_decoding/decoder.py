@@ -1,0 +1,150 @@
+"""The machine that gets one reply written: it gives requests, and takes their chunks back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unbraid._decoding.attempt import Attempt, Steps
+from unbraid._decoding.demands import Demands
+from unbraid._decoding.requests import Chunk, Request
+from unbraid._decoding.steering import Steering
+from unbraid._errors import TemplateError
+from unbraid._events import Error, Event, Message, ParseResult, Retry, ToolResult, Usage
+from unbraid._templates.prompt import Prompt
+from unbraid._tools.toolset import problem_with
+
+MAX_ATTEMPTS = 3
+Render = Callable[[list[Message]], Prompt]
+"""Renders the conversation with further messages at its end."""
+
+
+@dataclass(slots=True)
+class Update:
+    """New events, and the prompt and the raw text of the attempt that they belong to."""
+
+    events: list[Event]
+    prompt: Prompt
+    raw: str
+
+
+class Decoder:
+    """Writes a reply and checks it. If it is refused, the model is told why and asked again.
+
+    Call `start`, and then `feed` with the next chunk of the request that was last returned. Each
+    returns the same request if it wants more of it, another one, or None at the end.
+    """
+
+    def __init__(self, render: Render, demands: Demands, context: int, can_steer: bool) -> None:
+        self.value: Any = None
+        """The structured answer."""
+        self._render = render
+        self._demands = demands
+        self._context = context
+        self._can_steer = can_steer
+        self._attempts = MAX_ATTEMPTS if can_steer and not demands.grammar else 1
+        self._shown = self._latest = self._new_attempt([], None, 1)
+        self._taken = 0
+        self._ready: list[Event] = []
+        self._problem = ""
+        self._steps = self._run()
+
+    @property
+    def prompt(self) -> Prompt:
+        """The prompt of the latest attempt that has begun, or else of the first."""
+        return self._shown.prompt
+
+    def start(self) -> Request | None:
+        """The first request."""
+        return next(self._steps, None)
+
+    def feed(self, chunk: Chunk | Error) -> Request | None:
+        """Take a chunk, and return the request whose chunk is wanted next."""
+        try:
+            return self._steps.send(chunk)
+        except StopIteration:
+            return None
+
+    def take(self) -> Update:
+        """The events since the last call. The very last is a `usage` or an `error`."""
+        self._collect()
+        events, self._ready = self._ready, []
+        return Update(events, self.prompt, self._shown.raw if self._shown.has_begun else "")
+
+    def _collect(self) -> None:
+        """Supplied text waits until the backend has taken the prompt, since it may refuse it."""
+        if self._latest is not self._shown and self._latest.has_begun:
+            self._ready.append(Retry(self._problem))
+            self._shown, self._taken = self._latest, 0
+        if self._shown.has_begun:
+            self._ready += self._shown.events[self._taken :]
+            self._taken = len(self._shown.events)
+
+    def _new_attempt(self, feedback: list[Message], spent: Usage | None, number: int) -> Attempt:
+        prompt = self._render(feedback)
+        return Attempt(prompt, self._demands, spent, self._can_steer, number == self._attempts)
+
+    def _run(self) -> Steps[None]:
+        feedback: list[Message] = []
+        for number in range(1, self._attempts + 1):
+            attempt = self._latest
+            if self._can_steer:
+                yield from Steering(attempt, self._context).write(is_retry=number > 1)
+            else:
+                yield from _played(attempt)
+            attempt.close()
+            self._collect()
+            if attempt is not self._shown:  # There was no room to ask again.
+                break
+            reply = ParseResult.from_events(attempt.events)
+            self._problem = self._judge(attempt, reply)
+            if not self._problem or number == self._attempts:
+                break
+            feedback += _feedback(attempt, reply, self._problem)
+            try:
+                self._latest = self._new_attempt(feedback, attempt.usage, number + 1)
+            except TemplateError:
+                break
+        self._ready.append(self._end(self._shown))
+
+    def _judge(self, attempt: Attempt, reply: ParseResult) -> str:
+        """Why a finished reply is refused, if it is."""
+        demands = self._demands
+        if attempt.refused_call:
+            return problem_with(attempt.refused_call, demands.tools)
+        if attempt.cut_off or attempt.calls:
+            return ""
+        if demands.must_call:
+            return "The reply holds no tool call." if self._can_steer else ""
+        try:
+            self.value = demands.answer and demands.answer.value(reply.content)
+        except ValueError as error:
+            return f"The answer does not fit the schema: {error}"
+        return ""
+
+    def _end(self, attempt: Attempt) -> Usage | Error:
+        if isinstance(attempt.cut_off, Error):
+            return attempt.cut_off
+        if not attempt.calls:
+            if self._problem:
+                return Error(self._problem, recoverable=True)
+            if attempt.cut_off and self._demands.answer:
+                return Error("The answer was cut off. Raise max_tokens, or the context.", True)
+        return replace(attempt.usage or Usage(), finish_reason=attempt.cut_off or "stop")
+
+
+def _played(attempt: Attempt) -> Steps[None]:
+    """One request, for a backend that cannot be steered."""
+    request, has_ended = attempt.free_request(), False
+    while not has_ended:
+        text, has_ended = yield from attempt.next_chunk(request)
+        attempt.write(text)
+
+
+def _feedback(attempt: Attempt, reply: ParseResult, problem: str) -> list[Message]:
+    """The refused reply, and the message that says what is wrong with it."""
+    if call := attempt.refused_call:
+        call = replace(call, name=call.name or "unknown")
+        refused = ParseResult(reply.content, reply.reasoning_content, [call])
+        return [refused.to_message(), ToolResult(call.id, call.name, problem, True).to_message()]
+    advice = f"{problem.rstrip('.')}. Write it again, with that put right."
+    return [reply.to_message(), {"role": "user", "content": advice}]

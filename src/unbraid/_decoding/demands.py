@@ -1,0 +1,31 @@
+"""What a caller asks of a reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from unbraid._decoding.gbnf import Grammar
+from unbraid._decoding.requests import Request
+from unbraid._templates.prompt import Prompt
+from unbraid._tools.answer import Answer
+from unbraid._tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Demands:
+    """The caller's checked options, over the preset's."""
+
+    sampling: Mapping[str, float] = field(default_factory=dict)
+    stop: Sequence[str] = ()
+    grammar: Grammar | None = None
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    """The tools that may be called."""
+    must_call: bool = False
+    """The reply is one call, and no text."""
+    answer: Answer | None = None
+    thinking: bool = True
+    thinking_budget: int | None = None
+
+    def request(self, prompt: Prompt) -> Request:
+        """The request that leaves the model alone."""
+        stop = [*prompt.stop, *self.stop]
+        return Request(prompt, "", self.sampling, stop, prompt.preserved_tokens, self.grammar)

@@ -1,0 +1,38 @@
+"""What goes to a backend, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from unbraid._decoding.constraints import Constraint
+from unbraid._events import Usage
+from unbraid._templates.prompt import Prompt
+
+NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A text to continue, and the limits on what follows it."""
+
+    prompt: Prompt
+    """One object for all the requests of an attempt."""
+    written: str = ""
+    """The reply so far, which follows the prompt."""
+    sampling: Mapping[str, float] = field(default_factory=dict)
+    stop: Sequence[str] = ()
+    preserved_tokens: Sequence[str] = ()
+    constraint: Constraint | None = None
+
+    @property
+    def text(self) -> str:
+        """All that the model reads."""
+        return self.prompt.text + self.written
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """A token of a response. Only the last chunk's usage has a `finish_reason`."""
+
+    text: str
+    usage: Usage
+    """The cost of the request so far, so that it is known however early the request is left."""

@@ -1,0 +1,103 @@
+"""The queue in front of a backend, and the one loop that drives a machine against it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Protocol, TypeVar
+
+from unbraid._backends.protocol import Backend, Raw
+from unbraid._decoding.requests import Chunk, Request
+from unbraid._events import Error
+from unbraid._parsing.format import Format
+from unbraid._templates.prompt import Prompt
+
+T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
+_CLOSED = "The engine is closed. Load the model again."
+
+
+class Machine(Protocol[T_co]):
+    """Gives requests and takes chunks, as `Decoder` does."""
+
+    def start(self) -> Request | None:
+        """The first request."""
+
+    def feed(self, chunk: Chunk | Error) -> Request | None:
+        """The same request for more of it, another one, or None at the end."""
+
+    def take(self) -> T_co:
+        """What there is to show since the last call."""
+
+
+class Queue:
+    """Lets one machine at a time use the backend.
+
+    A machine runs in a task of its own, and what it makes waits for its reader. So no reader ever
+    holds the backend, and one may await another generation from inside its loop.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._lock = asyncio.Lock()
+        self._warming: asyncio.Task[None] | None = None
+        self._is_closed = False
+
+    async def run(self, machine: Machine[T]) -> AsyncGenerator[T, None]:
+        """Run a machine when its turn comes, ahead of any warming. Closing this stops it."""
+        self._stop_warming()
+        made: asyncio.Queue[list[T]] = asyncio.Queue()
+        task = asyncio.ensure_future(self._drive(machine, lambda item: made.put_nowait([item])))
+        task.add_done_callback(lambda _: made.put_nowait([]))
+        try:
+            while items := await made.get():
+                yield items[0]
+            task.result()
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+
+    async def count_tokens(self, text: str) -> int | Error:
+        """The length of a prompt."""
+        self._stop_warming()
+        async with self._lock:
+            return Error(_CLOSED) if self._is_closed else await self.backend.count_tokens(text)
+
+    def warm(self, text: str) -> "asyncio.Task[None]":
+        """Read the start of a prompt into the cache in the background. Any request cancels this."""
+        self._stop_warming()
+        self._warming = asyncio.ensure_future(self._read(text))
+        return self._warming
+
+    async def close(self) -> None:
+        """Free the model. A machine that is running gets an `error`."""
+        self._is_closed = True
+        self._stop_warming()
+        await self.backend.close()
+
+    async def _drive(self, machine: Machine[T], show: Callable[[T], None]) -> None:
+        async with self._lock:
+            wanted = machine.start()
+            while request := wanted:
+                async with aclosing(self._complete(request)) as chunks:
+                    while wanted is request:
+                        wanted = machine.feed(await anext(chunks))
+                        show(machine.take())
+            show(machine.take())
+
+    async def _read(self, text: str) -> None:
+        request = Request(Prompt(text, Format()), "", {"max_tokens": 0})
+        async with self._lock, aclosing(self._complete(request)) as chunks:
+            async for _ in chunks:
+                pass
+
+    def _complete(self, request: Request) -> Raw:
+        return _refusal() if self._is_closed else self.backend.complete(request)
+
+    def _stop_warming(self) -> None:
+        if self._warming:
+            self._warming.cancel()
+            self._warming = None
+
+
+async def _refusal() -> Raw:
+    yield Error(_CLOSED)

@@ -1,0 +1,86 @@
+"""`Response`: the parsed stream that `Engine.respond` returns."""
+
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from unbraid._decoding.decoder import Decoder
+from unbraid._engine.queue import Queue
+from unbraid._errors import GenerationError
+from unbraid._events import Error, Event, ParseResult
+from unbraid._parsing.parser import Parser
+from unbraid._streams import Stream
+from unbraid._templates.prompt import Prompt
+
+Events = AsyncGenerator[Event, None]
+
+
+@dataclass
+class Outcome:
+    """How far a stream has come. The stream's generator fills it in, and so need not refer back."""
+
+    result: ParseResult = field(default_factory=ParseResult)
+    error: Error | None = None
+    prompt: Prompt | None = None
+    raw: str = ""
+
+
+class Response(Stream):
+    """Iterate it for the events, or await it for the `ParseResult`."""
+
+    def __init__(self, events: Events, outcome: Outcome) -> None:
+        super().__init__(events)
+        self._outcome = outcome
+
+    @staticmethod
+    def of(queue: Queue, decoder: Decoder) -> "Response":
+        """The response that a decoder writes, once it is iterated or awaited."""
+        outcome = Outcome(prompt=decoder.prompt)
+        return Response(_decoded(queue, decoder, outcome), outcome)
+
+    @property
+    def result(self) -> ParseResult:
+        """The last reply that has ended or was stopped."""
+        return self._outcome.result
+
+    @property
+    def prompt(self) -> Prompt | None:
+        """The prompt of the latest reply."""
+        return self._outcome.prompt
+
+    @property
+    def raw(self) -> str:
+        """The raw text of the latest reply, so far."""
+        return self._outcome.raw
+
+    def __await__(self) -> Generator[Any, None, ParseResult]:
+        return self._finish().__await__()
+
+    async def _finish(self) -> ParseResult:
+        async for _ in self:
+            pass
+        if self._outcome.error:
+            raise GenerationError(self._outcome.error.message)
+        return self.result
+
+
+async def _decoded(queue: Queue, decoder: Decoder, outcome: Outcome) -> Events:
+    seen: list[Event] = []
+    try:
+        async with aclosing(queue.run(decoder)) as updates:
+            async for update in updates:
+                outcome.prompt, outcome.raw = update.prompt, update.raw
+                for event in update.events:
+                    seen.append(event)
+                    if event.kind in ("usage", "error"):
+                        outcome.result = replace(ParseResult.from_events(seen), value=decoder.value)
+                        outcome.error = event if event.kind == "error" else None
+                    yield event
+    finally:
+        if not outcome.result.finish_reason and outcome.prompt:
+            # The decoder runs ahead of its reader, so what was held back here is read anew.
+            parser = Parser(outcome.prompt.format)
+            parser.feed(outcome.raw)
+            stopped = ParseResult.from_events(seen + parser.close("cancelled"))
+            outcome.result = replace(stopped, finish_reason="cancelled")
