@@ -171,15 +171,16 @@ async def a_structured_answer_follows_free_reasoning(open_engine):
 
 
 @check
-async def a_value_that_repeats_itself_is_whole_or_invalid(open_engine):
+async def a_value_that_repeats_itself_is_cut_off_and_not_closed(open_engine):
     def write(text: str):
         """Write a file."""
 
-    engine, text = await open_engine(), "0,0,0\n" * 20 + "END"
-    options = {"tool_choice": "write", "temperature": 0, "max_tokens": 60}
-    response = engine.respond(ask(f"Write exactly this:\n{text}"), tools=[write], **options)
+    engine, text = await open_engine(chat_template=THINKER), "0,0,0\n" * 20 + "END"
+    question = ask(f"Call write with this text: {json.dumps(text)}")
+    options = {"temperature": 0, "max_tokens": 100, "enable_thinking": False}
+    response = engine.respond(question, tools=[write], tool_choice="write", **options)
     reply = await response
-    assert response.raw.count("0,0,0") > 6
+    assert response.raw.count("0,0,0") > 12
     assert (reply.tool_calls, len(reply.invalid_calls), reply.finish_reason) == ([], 1, "length")
 
 

@@ -85,6 +85,15 @@ async def test_a_raw_string_may_hold_its_own_closer(choice):
     assert calls(reply) == [("write", {"text": text})]
 
 
+async def test_a_call_that_is_closed_too_soon_goes_on_to_its_required_keys():
+    tools = [tool("write", "text", "on", text="string", on="boolean")]
+    output = tagged("a") + "</tool_call>"
+    response = respond(output, template=TAGGED, tools=tools, tool_choice="write")
+    assert "retry" not in [event.kind for event in await collect(response)]
+    (made,) = response.result.tool_calls
+    assert (made.args["text"], type(made.args["on"])) == ("a", bool)
+
+
 @CHOICES
 async def test_stop_strings_do_not_end_a_value(choice):
     text = "a STOP b <|end|> c"

@@ -55,6 +55,13 @@ class Attempt:
         self.raw += text
         self._add(self.parser.feed(text))
 
+    def take_back(self, count: int) -> None:
+        """Remove the last characters, which must be framing that no event has shown yet."""
+        if count:
+            self.raw = self.raw[:-count]
+            self.parser = Parser(self.prompt.format)
+            self.parser.feed(self.raw)
+
     def reading(self) -> ParseResult:
         """What the reply would be if it ended here."""
         return parse(self.raw, self.prompt.format)

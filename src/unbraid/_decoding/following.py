@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from unbraid._decoding.attempt import Attempt, Steps
-from unbraid._decoding.constraints import Constraint, choice
+from unbraid._decoding.constraints import NOTHING, Constraint, choice
 from unbraid._decoding.matching import State
 from unbraid._parsing.markers import MARKER
 
@@ -67,21 +67,19 @@ def _follow(
         was_free = state.is_free
         count, state = state.take(text)
         progress += count
-        if count < len(text) and (state.is_free or not progress):
+        is_refused = count < len(text)
+        if is_refused and not (progress or state.is_free):  # The backend ignores the grammar.
             write(text)
             return False
         write(text[:count])
-        if count < len(text) or state.is_free > was_free:
-            request = None  # The grammar allowed too much, or has to make way for a free run.
-        elif has_ended and not attempt.is_over:
-            request = None
-            if state.may_end or (state.is_free and _ends_on_a_call(attempt)):
-                break
-            if state.is_free:  # The model takes the end of its turn for the end of the value.
-                closer, state = state.leave_free_run()
-                write(closer)
-            elif not progress:
-                return False
+        if attempt.is_over or not (is_refused or has_ended or state.is_free > was_free):
+            continue
+        # The grammar allowed too much, or has to make way for a free run.
+        request = None
+        if state.is_free and (is_refused or has_ended):
+            state = _closed(attempt, state)
+        elif has_ended and not is_refused and (state.may_end or not progress):
+            return state.may_end
     return True
 
 
@@ -99,6 +97,13 @@ def _supplied_units(state: State, must_ask: bool) -> list[str]:
     return units if ends_cleanly and not is_whole else units[:-1]
 
 
-def _ends_on_a_call(attempt: Attempt) -> bool:
-    reading = attempt.reading()
-    return bool(reading.tool_calls) and not reading.invalid_calls
+def _closed(attempt: Attempt, state: State) -> State:
+    """The state after a raw value that the model has ended, with the turn or the call, too soon."""
+    surplus, closer, after = state.leave_free_run()
+    if surplus is not None:
+        attempt.take_back(surplus)
+    elif attempt.reading().tool_calls[len(attempt.calls) :]:
+        return State.of(NOTHING)  # The parser reads the call as whole, so it is.
+    else:
+        attempt.write(closer)
+    return after

@@ -88,13 +88,19 @@ class State:
             state, text = state.after(char), text + char
         return text
 
-    def leave_free_run(self) -> tuple[str, "State"]:
-        """End the free run here. Returns the closer, unless it is written, and the next state."""
+    def leave_free_run(self) -> tuple[int | None, str, "State"]:
+        """End the free run here.
+
+        Returns how many characters of a follower stand after its closer, or None if no closer is
+        written; the usual closer; and the state after that.
+        """
         run, *rest = next(one for one in self.stacks if one and isinstance(one[0], FreeRun))
         assert isinstance(run, FreeRun)
-        written = tuple(filter(None, (closer.strip() for closer in run.closers)))
-        closer = "" if run.recent.rstrip().endswith(written) else run.closers[0]
-        return closer, State(_unfolded(tuple(rest)))
+        closers = (closer.strip() for closer in run.closers)
+        tails = (run.recent.rpartition(one)[2] for one in closers if one and one in run.recent)
+        starts = ["".join(follower.split()) for follower in run.followers]
+        ended = (one for one in tails if any(s.startswith("".join(one.split())) for s in starts))
+        return next(map(len, ended), None), run.closers[0], State(_unfolded(tuple(rest)))
 
 
 def _united(groups: Iterable[tuple[Stack, ...]]) -> tuple[Stack, ...]:
