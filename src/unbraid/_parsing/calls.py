@@ -203,7 +203,7 @@ class Calls:
     def _turn_ends(self, proof: Proof) -> Read[bool]:
         cursor = self._cursor
         end = cursor.offset
-        yield from cursor.accept_some(self._format.stop)
+        yield from cursor.accept_some(self._format.dropped + self._format.stop)
         if (yield from cursor.skip_space()):
             return False
         cursor.rewind(end)

@@ -59,6 +59,8 @@ class CallSyntax:
     id_last: bool = False
     quote: str = ""
     """A marker that stands on both sides of raw strings. Keys are then bare."""
+    quotes_all: bool = False
+    """Every argument is written as a string, so only its schema can give its type."""
     key_open: str = ""
     key_close: str = ""
     typed_key_close: dict[str, str] = field(default_factory=dict, hash=False)

@@ -9,8 +9,9 @@ from unbraid._parsing.cursor import Markers, any_of
 from unbraid._parsing.format import CallSyntax, Format, ThinkingTags
 from unbraid._parsing.markers import atoms, is_distinct, is_marker
 
-_BARE_OPENERS = "```json ``` <tools> ["
-_BARE_CLOSERS = "] </tools> ```"
+_WRAPPERS = ("tools", "tool", "tool_calls", "toolcall", "function_calls", "function_call")
+_BARE_OPENERS = f"<|python_tag|> ```json ``` {' '.join(f'<{name}>' for name in _WRAPPERS)} ["
+_BARE_CLOSERS = f"] {' '.join(f'</{name}>' for name in _WRAPPERS)} ```"
 
 
 class Role(enum.Enum):

@@ -193,7 +193,7 @@ class Scanner:
         cursor, format = self._cursor, self._format
         assert format.channels is not None
         start = cursor.keep()
-        header = yield from read_header(cursor, format.channels)
+        header = yield from read_header(cursor, format.channels, format.stop, start == 0)
         if header is None:
             self._go_back(start)
             return False

@@ -17,7 +17,7 @@ WORDS = {"true": "true", "false": "false", "null": "null"}
 WORDS |= {"True": "true", "False": "false", "None": "null"}
 _WORD = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"([+-]?)(0|[1-9][0-9]*)?(?:(\.)([0-9]*))?([eE][+-]?[0-9]+)?")
-_BARE_KEY = re.compile(r"""[^:,{}\[\]"'\n<]*""")
+_BARE_KEY = re.compile(r"""[^:=,{}\[\]"'\n<]*""")
 _HEX = re.compile(r"[0-9a-fA-F]*")
 _JSON_TEXT = re.compile(r'[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\0-\x1f]*)*')
 _ESCAPES = {"'": "'", '"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
@@ -52,7 +52,7 @@ def read_value(draft: Draft, depth: int = 0) -> Read[None]:
     draft.check_size()
     char = yield from cursor.skip_space()
     if char == "{":
-        yield from read_members(draft, "}", ":", depth)
+        yield from read_members(draft, depth)
     elif char in ("[", "("):
         yield from _read_items(draft, "]" if char == "[" else ")", depth)
     elif not (yield from _read_string(draft)):
@@ -60,16 +60,21 @@ def read_value(draft: Draft, depth: int = 0) -> Read[None]:
         draft.add(WORDS.get(word) or _number(word or char))
 
 
-def read_members(draft: Draft, closer: str, assign: str, depth: int = 0) -> Read[None]:
+def read_members(
+    draft: Draft, depth: int = 0, read_member: Callable[[Draft, str], Read[None]] | None = None
+) -> Read[None]:
     """Read `{key: value, ...}` or `(key=value, ...)`, from its opening bracket."""
     cursor = draft.cursor
+    closer, assign = ("}", ":") if cursor.text[cursor.pos] == "{" else (")", "=")
+    takes_either = closer == ")" or bool(draft.syntax.quote)
     cursor.pos += 1
     before = "{"
     while (yield from cursor.skip_space()) != closer:
         key = yield from read_key(draft)
-        yield from expect(cursor, assign)
+        found = yield from cursor.skip_space()
+        yield from expect(cursor, found if takes_either and found in (":", "=") else assign)
         draft.add(f'{before}"{escape(key)}": ')
-        yield from read_value(draft, depth + 1)
+        yield from read_member(draft, key) if read_member else read_value(draft, depth + 1)
         before = ", "
         if (yield from cursor.skip_space()) != closer:
             yield from expect(cursor, ",")

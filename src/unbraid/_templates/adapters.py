@@ -7,6 +7,7 @@ from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._parsing.format import Adapter
+from unbraid._parsing.markers import is_marker
 
 
 @cache
@@ -41,5 +42,6 @@ def strays(own: Adapter | None) -> Adapter:
     """The unmistakable markers of the other families."""
     entries = [entry for entry in _table() if entry.get("unmistakable")]
     others = [one for one in map(Adapter.from_data, entries) if one != own]
-    reasoning = tuple(tags for other in others for tags in other.reasoning)
-    return Adapter("strays", reasoning, tuple(syntax for other in others for syntax in other.calls))
+    reasoning = dict.fromkeys(tags for other in others for tags in other.reasoning)
+    calls = (syntax for other in others for syntax in other.calls if is_marker(syntax.lead[0]))
+    return Adapter("strays", tuple(reasoning), tuple(calls))

@@ -6,7 +6,8 @@ from functools import lru_cache
 from unbraid._parsing.cursor import Read, UnreadableError
 from unbraid._parsing.draft import Draft
 from unbraid._parsing.markers import atoms
-from unbraid._parsing.values import MAX_NAME_CHARS, read_aside, read_members, to_json
+from unbraid._parsing.readers.untyped import read_quoted
+from unbraid._parsing.values import MAX_NAME_CHARS, expect, read_aside, read_members, to_json
 
 SLOT = re.compile(r"\{(name|id|index)\}")
 _DIGITS = re.compile("[0-9]*")
@@ -36,7 +37,7 @@ def read_head(draft: Draft) -> Read[None]:
             slots[slot] = yield from cursor.take(pattern, MAX_NAME_CHARS)
         found = yield from cursor.accept_some(atoms(text))
         present = bool(found) or not atoms(text)
-    draft.name, draft.id = slots.get("name", ""), slots.get("id", "")
+    draft.name, draft.id = slots.get("name", "").lstrip(":"), slots.get("id", "")
     if not draft.name:
         raise UnreadableError("it has no name")
     if draft.syntax.id_form and slots.get("index"):
@@ -45,10 +46,14 @@ def read_head(draft: Draft) -> Read[None]:
         draft.announce()
 
 
+def _read_bracketed(draft: Draft) -> Read[None]:
+    return read_members(draft, 0, read_quoted if draft.syntax.quotes_all else None)
+
+
 def read_arguments(draft: Draft) -> Read[None]:
     """Read an object, which may have been encoded a second time as a string."""
     if (yield from draft.cursor.skip_space()) == "{":
-        yield from read_members(draft, "}", ":")
+        yield from _read_bracketed(draft)
         return
     value = yield from read_aside(draft)
     text = to_json(value) if isinstance(value, str) and value else "{}"
@@ -58,12 +63,21 @@ def read_arguments(draft: Draft) -> Read[None]:
 
 
 def read_named(draft: Draft) -> Read[None]:
-    """Read a head, unless the name is known, and an object."""
+    """Read a head, unless the name is known, and an object. Round brackets do as well."""
     if draft.name:
         draft.announce()
     else:
         yield from read_head(draft)
-    if (yield from draft.cursor.skip_space()) == "{":
+    is_adjacent = not (yield from draft.cursor.peek()).isspace()  # Unlike a remark in brackets.
+    char = yield from draft.cursor.skip_space()
+    if char == "(" and (is_adjacent or draft.named):
+        draft.announce()
+        if not (yield from draft.cursor.accept("({")):
+            return (yield from _read_bracketed(draft))
+        draft.cursor.pos -= 1
+        yield from _read_bracketed(draft)
+        return (yield from expect(draft.cursor, ")"))
+    if char == "{":
         draft.announce()
     elif not draft.named:
         raise UnreadableError("no arguments follow the name")
@@ -76,4 +90,4 @@ def read_python(draft: Draft) -> Read[None]:
     if (yield from draft.cursor.peek()) != "(":
         raise UnreadableError("no arguments follow the name")
     draft.announce()
-    yield from read_members(draft, ")", "=")
+    yield from _read_bracketed(draft)

@@ -2,10 +2,10 @@
 
 import re
 
-from unbraid._parsing.cursor import Lane, Markers, UnreadableError
+from unbraid._parsing.cursor import Lane, Markers, Read, UnreadableError
 from unbraid._parsing.draft import Draft, decode, escape
 from unbraid._parsing.schemas import Schema, json_type, member_schema, types_of
-from unbraid._parsing.values import MAX_DEPTH, WORDS, raw_lane, to_json
+from unbraid._parsing.values import MAX_DEPTH, WORDS, raw_lane, read_aside, read_value, to_json
 
 STRING = frozenset({"string"})
 NOT_STRING = frozenset({"number", "boolean", "null", "array", "object"})
@@ -95,6 +95,18 @@ class RawValue:
         if text[end:].strip():
             raise UnreadableError("a value's tags do not match")
         return f"[{', '.join(members)}]" if is_array else f"{{{', '.join(members)}}}"
+
+
+def read_quoted(draft: Draft, key: str) -> Read[None]:
+    """Read an argument in a syntax that writes values of every type as strings."""
+    types = types_of(member_schema(draft.parameters, key, draft.parameters), draft.parameters)
+    yield from draft.cursor.skip_space()
+    is_quoted = yield from draft.cursor.sees_any(filter(None, (draft.syntax.quote, '"', "'")))
+    if types == STRING or not is_quoted:
+        yield from read_value(draft, 1)
+    else:
+        text = yield from read_aside(draft)
+        draft.add(_scalar(text.strip(), types or NOT_STRING | STRING, False) or f'"{escape(text)}"')
 
 
 def _scalar(text: str, types: frozenset[str], strings_are_quoted: bool) -> str:
