@@ -68,7 +68,10 @@ def written(source, message):
         opened = prompt.thinking_forced_open and prompt.format.reasoning.close_tag in whole[start:]
         prompt = replace(prompt, format=replace(prompt.format, thinking_forced_open=opened))
     call = re.compile("brew|fs.read").search(whole, start)
-    ends = [whole.find(stop, call.end() if call else start) for stop in prompt.format.stop]
+    stops = list(prompt.format.stop)
+    if call and stops:  # A template may leave the stop out after calls, and open the next message.
+        stops += re.findall(rf"{re.escape(stops[0])}(<[^<>]+>)", prompt.text)[:1]
+    ends = [whole.find(stop, call.end() if call else start) for stop in stops]
     return whole[start : min((end for end in ends if end >= 0), default=None)], prompt.format
 
 

@@ -1,14 +1,14 @@
 """The shape in which a template wants its messages, and the reshaping."""
 
-import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unbraid._events import Message, ToolCall
-from unbraid._parsing.calls import make_id
 from unbraid._parsing.format import CallSyntax
 from unbraid._parsing.writer import Writer, dumps
+from unbraid._templates.history import CheckedMessage
+from unbraid._templates.pairing import paired
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 REASONING_FORMS = (*REASONING_KEYS, "parts", "blocks")
@@ -19,26 +19,22 @@ _RESULT = (
 
 
 @dataclass(frozen=True)
-class CheckedMessage:
-    """One checked message, in no template's shape."""
-
-    role: str
-    content: str = ""
-    reasoning: str = ""
-    calls: tuple[ToolCall, ...] = ()
-    call_id: str = ""
-    name: str = ""
-
-
-@dataclass(frozen=True)
 class Conventions:
     """What the probes found. The defaults are OpenAI's, with arguments as a mapping."""
 
     content_as_parts: bool = False
     has_system: bool = True
+    many_systems: bool = True
+    """A second or later system message is shown."""
+    system_needs_user_last: bool = False
+    """The system message is shown only when the conversation ends with the user's."""
+    tools_need_system: bool = False
+    tools_in_system: bool = False
+    """The tools are JSON text, under the system message's own key `tools`."""
     needs_tool_list: bool = False
     """Having no tools must be said with an empty list, and not with None."""
     has_tool_role: bool = True
+    shows_unpaired_results: bool = True
     reasoning_form: str = ""
     """The key that holds reasoning, or "parts" or "blocks" where it is part of the content."""
     reasoning_always: bool = False
@@ -51,29 +47,70 @@ class Conventions:
     accepts_empty: bool = True
     strict_order: bool = False
     """Users and the assistant must alternate."""
+    user_first: bool = False
+    answer_after_calls: bool = False
+    """A user's message may not follow a call or a result."""
     short_ids: bool = False
     """Ids must be nine letters and digits."""
+    thinking_on: dict[str, Any] = field(default_factory=dict, hash=False)
+    thinking_off: dict[str, Any] = field(default_factory=dict, hash=False)
+    """The variables to set, where the switch has a name of its own."""
 
     def shape(self, messages: list[CheckedMessage], syntax: CallSyntax | None) -> list[Message]:
         """Fresh messages for the template."""
-        messages = _with_ids(messages, syntax, self.short_ids)
+        messages = paired(messages, syntax, self.short_ids)
         if syntax and not self.renders_calls:
             messages = [_calls_as_text(message, syntax) for message in messages]
-        if not self.has_tool_role:
-            messages = _merged(map(_result_as_text, messages), "result")
-        if not self.has_system:
-            messages = _merged(
-                replace(m, role="user") if m.role == "system" else m for m in messages
-            )
+        messages = _merged(map(self._with_known_role, messages), "result")
+        messages = self._with_system_placed(messages)
         if self.strict_order:
-            messages = _merged(messages)
+            messages = _merged(messages, into_calls=self.content_with_calls)
         if not self.parallel_calls:
             messages = list(_one_call_each(messages))
-        return [self._message(message) for message in messages]
+        return [self._message(message) for message in self._with_gaps_filled(messages)]
+
+    def _with_known_role(self, message: CheckedMessage) -> CheckedMessage:
+        if message.role == "unpaired" and self.shows_unpaired_results:
+            message = replace(message, role="tool")
+        if message.role == "unpaired" or (message.role == "tool" and not self.has_tool_role):
+            return _result_as_text(message)
+        return message
+
+    def _with_system_placed(self, messages: list[CheckedMessage]) -> list[CheckedMessage]:
+        """A system message that the template would drop or refuse joins the user's side."""
+        if self.has_system and self.many_systems:
+            return messages
+        messages = _merged(messages, "system")
+        first, last = messages[0], messages[-1]
+        keeps_first = self.has_system
+        if first.role == "system" and self.system_needs_user_last:
+            if first is last or last.role not in ("user", "result", "system"):
+                at = max((n for n, one in enumerate(messages) if one.role == "user"), default=1)
+                messages, keeps_first = [*messages[1:at], first, *messages[at:]], False
+        placed = [
+            replace(message, role="instruction")
+            if message.role == "system" and (index or not keeps_first)
+            else message
+            for index, message in enumerate(messages)
+        ]
+        return _merged(placed, "instruction" if self.has_system else "")
+
+    def _with_gaps_filled(self, messages: list[CheckedMessage]) -> Iterator[CheckedMessage]:
+        """Add the empty messages that a template's rules of order call for."""
+        last = CheckedMessage("system")
+        for message in messages:
+            is_first = last.role == "system" and self.user_first
+            is_repeated = last.role == "assistant" and not last.calls and self.strict_order
+            if message.role == "assistant" and (is_first or is_repeated):
+                yield CheckedMessage("user")
+            elif _side(message) == "user" and self.answer_after_calls:
+                if last.role == "tool" or last.calls:
+                    yield CheckedMessage("assistant")
+            yield (last := message)
 
     def _message(self, message: CheckedMessage) -> Message:
         content = message.content
-        shaped: Message = {"role": "user" if message.role == "result" else message.role}
+        shaped: Message = {"role": _side(message)}
         if message.role == "tool":
             shaped |= {"tool_call_id": message.call_id, "name": message.name}
         if message.calls:
@@ -102,33 +139,6 @@ class Conventions:
         return {"id": call.id, "type": "function", "function": function}
 
 
-def _with_ids(
-    messages: list[CheckedMessage], syntax: CallSyntax | None, short: bool
-) -> list[CheckedMessage]:
-    """Give each call an id that the template accepts, and each result its call's id and name."""
-    result: list[CheckedMessage] = []
-    waiting: list[tuple[str, ToolCall]] = []
-    count = 0
-    for message in messages:
-        if message.calls:
-            waiting = []
-            for call in message.calls:
-                new = call.id
-                if not new or (syntax and syntax.id_form):
-                    new = make_id(syntax, call.name, count)
-                elif short and not (len(new) == len("call00001") and new.isalnum()):
-                    new = hashlib.sha256(new.encode()).hexdigest()[:9]
-                waiting.append((call.id, replace(call, id=new)))
-                count += 1
-            message = replace(message, calls=tuple(call for _, call in waiting))
-        elif message.role == "tool" and waiting:
-            at = next((n for n, (old, _) in enumerate(waiting) if old == message.call_id), 0)
-            call = waiting.pop(at)[1]
-            message = replace(message, call_id=call.id, name=call.name)
-        result.append(message)
-    return result
-
-
 def _calls_as_text(message: CheckedMessage, syntax: CallSyntax) -> CheckedMessage:
     if not message.calls:
         return message
@@ -137,19 +147,24 @@ def _calls_as_text(message: CheckedMessage, syntax: CallSyntax) -> CheckedMessag
 
 
 def _result_as_text(message: CheckedMessage) -> CheckedMessage:
-    if message.role != "tool":
-        return message
     return CheckedMessage("result", _RESULT.format(name=message.name, content=message.content))
 
 
-def _merged(messages: Any, only: str = "") -> list[CheckedMessage]:
-    """Join neighbouring messages from the same side."""
+def _side(message: CheckedMessage) -> str:
+    """A result or an instruction that the template has no role for comes from the user."""
+    return "user" if message.role in ("result", "instruction") else message.role
+
+
+def _merged(
+    messages: Iterable[CheckedMessage], only: str = "", into_calls: bool = True
+) -> list[CheckedMessage]:
+    """Join neighbouring messages from the same side: all, or where one has the role `only`."""
     merged: list[CheckedMessage] = []
     for message in messages:
         last = merged[-1] if merged else CheckedMessage("")
-        sides = {"user" if one.role == "result" else one.role for one in (last, message)}
-        wanted = not only or last.role == message.role == only
-        if wanted and len(sides) == 1 and message.role != "tool" and not last.calls:
+        wanted = not only or only in (last.role, message.role)
+        wanted = wanted and (into_calls or not message.calls)
+        if wanted and _side(last) == _side(message) and message.role != "tool" and not last.calls:
             merged[-1] = replace(message, content=f"{last.content}\n\n{message.content}")
         else:
             merged.append(message)

@@ -9,16 +9,19 @@ from unbraid._errors import TemplateError
 from unbraid._parsing.format import CallSyntax, Format, ThinkingTags
 from unbraid._parsing.markers import MARKER, atoms, is_marker
 from unbraid._templates import adapters
-from unbraid._templates.conventions import CheckedMessage, Conventions
-from unbraid._templates.detect_calls import CallProbe, split_turn_end
+from unbraid._templates.conventions import Conventions
+from unbraid._templates.detect_calls import CallProbe, find_instructed, split_turn_end
 from unbraid._templates.detect_prose import (
     Frame,
     find_channels,
     find_reasoning,
     find_stops,
+    find_stripped,
     find_wrappers,
     opening_of,
 )
+from unbraid._templates.history import CheckedMessage
+from unbraid._templates.listing import Listing
 from unbraid._templates.probe import ASK, IDS, RESULT, SYSTEM, USER, Probe, Template, call
 from unbraid._templates.sandbox import compile_template
 
@@ -35,6 +38,8 @@ class Detected:
     """The template shows the tools to the model, and the syntax of its calls is known."""
     markers: frozenset[str]
     """Every marker that the template writes around messages."""
+    listing: Listing | None
+    """None if the template does not show tools."""
 
 
 @lru_cache(maxsize=32)
@@ -43,12 +48,14 @@ def detect(template: Template, adapter_name: str | None = None) -> Detected:
     compile_template(template.source)
     probe = Probe(template)
     shows_tools = probe.learn_messages()
+    probe.learn_switch()
     frame = Frame.of(probe)
     if not probe.render([CheckedMessage("user", RESULT)], generate=True):
         raise probe.failure or TemplateError("The chat template renders nothing.")
     shown = probe.learn_reasoning()
     probe.learn_calls()
     shown = shown or probe.learn_reasoning()
+    probe.learn_order()
     tags = find_reasoning(probe, frame, shown)
     wrappers = find_wrappers(frame, tags, shown)
     syntax = _find_calls(probe, frame, tags, wrappers)
@@ -57,14 +64,19 @@ def detect(template: Template, adapter_name: str | None = None) -> Detected:
         if adapter_name
         else adapters.adapter_for(template.source)
     )
+    if syntax.is_bare if syntax else not (adapter and adapter.calls):
+        syntax = find_instructed(probe) or syntax
     format = replace(
         _assemble(frame, tags, wrappers, syntax), adapter=adapter, strays=adapters.strays(adapter)
     )
+    format = replace(format, dropped=format.dropped + find_stripped(probe, format))
     if adapter and not format.reasoning and adapter.reasoning:
         opens = frame.thinking.rstrip().endswith(adapter.reasoning[0].open_tag)
         format = replace(format, reasoning=adapter.reasoning[0]) if opens else format
     supports_tools = shows_tools and bool(format.own_calls)
-    return Detected(format, probe.conventions, supports_tools, _framing_markers(probe, frame))
+    listing = Listing(probe.render_tool) if shows_tools else None
+    markers = _framing_markers(probe, frame)
+    return Detected(format, probe.conventions, supports_tools, markers, listing)
 
 
 def _framing_markers(probe: Probe, frame: Frame) -> frozenset[str]:

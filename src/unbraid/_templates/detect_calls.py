@@ -7,11 +7,11 @@ from typing import Any
 
 from unbraid._events import ToolCall
 from unbraid._parsing.format import CallSyntax, ThinkingTags
-from unbraid._parsing.markers import atoms, is_marker
-from unbraid._templates.conventions import CheckedMessage
+from unbraid._parsing.markers import MARKER, atoms, is_marker
 from unbraid._templates.detect_prose import Frame, without_turn_end
 from unbraid._templates.diffing import between, shared_end, shared_start
-from unbraid._templates.probe import ANSWER, IDS, KEYS, NAMES, VALUES, Probe, call
+from unbraid._templates.history import CheckedMessage
+from unbraid._templates.probe import ANSWER, ASK, IDS, KEYS, NAMES, VALUES, Probe, call
 
 _SAMPLES = {
     "integer": 73519,
@@ -21,6 +21,10 @@ _SAMPLES = {
     "object": {"a": 1},
 }
 _SAMPLE_START = re.compile(r"735|[Tt]rue(?![\"'])|\[\s*735|\{\s*['\"]a")
+_EXAMPLE = re.compile(
+    rf"(?:({MARKER.pattern})\s{{0,4}}|\b(\w{{1,32}})(?=\[))(\[?)\s{{0,8}}"
+    r"""\{\s{0,8}["']name["']:[^{}]{0,80}?["'](arguments|parameters)["']"""
+)
 _AWKWARD = f'{VALUES[0]}<"&\n{VALUES[1]}'
 
 
@@ -41,6 +45,10 @@ class CallProbe:
         syntax = _envelope(text) or self._headed(text)
         if syntax is None:
             return None
+        if syntax.kind != "tagged":
+            number = _SAMPLES["integer"]
+            quotes_all = self._render(call(0, number)) == self._render(call(0, str(number)))
+            syntax = replace(syntax, quotes_all=quotes_all)
         start, end = _span(syntax, text, 0)
         before, after = text[:start], text[end:]
         if not self._probe.conventions.parallel_calls:
@@ -136,6 +144,24 @@ class CallProbe:
             match = re.search(r"(?:null|None)(?![\"'])", rest)
             typed["null"] = rest[: match.start()] if match else typed["integer"]
         return replace(syntax, typed_key_close=typed)
+
+
+def find_instructed(probe: Probe) -> CallSyntax | None:
+    """The syntax of the example in the template's instructions, if a word or marker opens it."""
+    text = probe.render([ASK], generate=True)
+    for example in _EXAMPLE.finditer(text):
+        marker, word, bracket, arguments_key = example.groups("")
+        if NAMES[0] in example.group() or not text[: example.start()].strip():
+            continue  # It is the list of tools.
+        twins = (f"{marker[:n]}/{marker[n:]}" for n in (1, 2))
+        closer = next((one for one in twins if marker and one in text[example.end() :]), "")
+        syntax = CallSyntax(arguments_key=arguments_key)
+        if bracket:
+            opener = f"{marker}{word}["
+            return replace(syntax, section_open=opener, separator=", ", section_close=f"]{closer}")
+        if closer:
+            return replace(syntax, call_open=marker, call_close=closer, separator="\n")
+    return None
 
 
 def split_turn_end(

@@ -1,18 +1,20 @@
 """Works out the markers around reasoning and the answer, and those that end a turn."""
 
 import re
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise, permutations
 
-from unbraid._parsing.format import Channels, ThinkingTags
+from unbraid._parsing.format import Channels, Format, ThinkingTags
 from unbraid._parsing.markers import ATOM, MARKER, atoms, is_marker
-from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.diffing import between, beyond, shared_end, shared_start
+from unbraid._templates.history import CheckedMessage
 from unbraid._templates.probe import ANSWER, NEXT_USER, THOUGHT, Probe
 
 _LABEL = re.compile(rf"(?:{MARKER.pattern})(?:\w+(?:{MARKER.pattern})?)?")
 _SPLIT = re.compile(r"""split\(\s*['"]([^'"\s]+)['"]\s*\)""")
 _ABOUT_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
+_OPERAND = re.compile(rf"""[(=]\s*['"](?:\\n|\s)*({MARKER.pattern})""")
+_MAX_UNKNOWN_MARKERS = 16
 
 
 @dataclass
@@ -150,6 +152,28 @@ def find_wrappers(frame: Frame, tags: ThinkingTags | None, shown: str) -> tuple[
     headers = ["".join(atoms(opener)[:2]) for opener in openers if len(atoms(opener)) == 3]
     headers = [header for header in headers if frame.thinking.endswith(header)]
     return tuple(dict.fromkeys((*openers, *closers, *headers)))
+
+
+def find_stripped(probe: Probe, format: Format) -> tuple[str, ...]:
+    """The wrappers that the template never writes, but takes off earlier answers."""
+    known = repr(replace(format, strays=None))
+    mentioned = dict.fromkeys(_OPERAND.findall(probe.template.source))
+    unknown = [one for one in mentioned if one not in known and not _ABOUT_THINKING.search(one)]
+    unknown = unknown[:_MAX_UNKNOWN_MARKERS]
+
+    def shown(content: str) -> str:
+        return probe.reply(CheckedMessage("assistant", content), CheckedMessage("user", NEXT_USER))
+
+    plain = shown(ANSWER)
+    if ANSWER not in plain:
+        return ()
+    openers = [one for one in unknown if shown(one + ANSWER) == plain and "/" not in one]
+    start = "".join(openers[:1])
+    closers = [one for one in unknown if shown(start + ANSWER + one) == plain]
+    # A template may cut only between a whole pair.
+    pairs = [pair for pair in permutations(unknown, 2) if _are_twins(*pair)]
+    pairs = [pair for pair in pairs if pair[0] in openers or shown(ANSWER.join(pair)) == plain]
+    return tuple(dict.fromkeys(chain(openers, closers, *pairs)))
 
 
 def _unwrapped(text: str, wrappers: tuple[str, ...]) -> str:

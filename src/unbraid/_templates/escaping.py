@@ -13,7 +13,7 @@ from typing import Any
 
 from unbraid._events import ToolCall
 from unbraid._parsing.escapes import JOINER, WORD_JOINER, spellings
-from unbraid._templates.conventions import CheckedMessage
+from unbraid._templates.history import CheckedMessage
 
 _Change = Callable[[str], str]
 

@@ -2,14 +2,26 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall
-from unbraid._templates.conventions import CheckedMessage
 
 _ROLES = {"system": "system", "developer": "system", "user": "user"}
 _ROLES |= {"assistant": "assistant", "tool": "tool"}
+
+
+@dataclass(frozen=True)
+class CheckedMessage:
+    """One checked message, in no template's shape."""
+
+    role: str
+    content: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    name: str = ""
 
 
 def read_messages(messages: Any) -> list[CheckedMessage]:

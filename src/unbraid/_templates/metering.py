@@ -44,6 +44,10 @@ class _Metering(NodeTransformer):
             node.body = _charged(node.body)
         elif isinstance(node, nodes.If):
             node.body, node.else_ = _charged(node.body), _charged(node.else_)
+        elif isinstance(node, nodes.Assign) and isinstance(node.target, nodes.NSRef):
+            owner = nodes.Name(node.target.name, "load", lineno=node.lineno)
+            call = _through("_assign", owner, nodes.Const(node.target.attr), node.node)
+            return nodes.ExprStmt(call, lineno=node.lineno)
         elif isinstance(node, nodes.Compare):
             _meter_comparison(node)
         elif isinstance(node, nodes.Concat):
@@ -55,8 +59,8 @@ class _Metering(NodeTransformer):
         return node
 
 
-def _through(name: str, node: nodes.Node) -> nodes.Expr:
-    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+def _through(name: str, node: nodes.Node, *arguments: nodes.Node) -> nodes.Expr:
+    return nodes.Filter(node, name, list(arguments), [], None, None, lineno=node.lineno)
 
 
 def _meter_comparison(node: nodes.Compare) -> None:

@@ -1,7 +1,8 @@
 """Renders conversations of telltale words, to learn what a template does with each part."""
 
 import copy
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -11,13 +12,21 @@ from unbraid._events import Message, ToolCall
 from unbraid._parsing.format import CallSyntax
 from unbraid._parsing.writer import dumps
 from unbraid._templates.budget import Budget, LimitError
-from unbraid._templates.conventions import REASONING_FORMS, CheckedMessage, Conventions
+from unbraid._templates.conventions import REASONING_FORMS, Conventions
+from unbraid._templates.history import CheckedMessage
 from unbraid._templates.sandbox import render
 
-USER, NEXT_USER, SYSTEM = "zqUserQz", "zqNextQz", "zqSystemQz"
+USER, NEXT_USER = "zqUserQz", "zqNextQz"
+SYSTEM, NEXT_SYSTEM = "zqSystemQz", "zqAgainQz"
 ANSWER, THOUGHT, RESULT = "zqAnswerQz", "zqThoughtQz", "zqResultQz"
 NAMES, IDS = ("zqFirstQz", "zqSecondQz"), ("zqIdOneQz", "zqIdTwoQz")
 KEYS, VALUES = ("zqKeyAQz", "zqKeyBQz"), ("zqValueAQz", "zqValueBQz")
+
+_DAY = date(2000, 1, 1)
+_SWITCH_NAME = re.compile(r"\b[a-z_]{0,20}(?:think|reason)[a-z_]{0,20}\b")
+_MAX_SWITCH_NAMES = 24
+_ON_WORDS = ("enabled", "on", "thinking", "think", "/think")
+_OFF_WORDS = ("disabled", "off", "none", "no_think", "nothink", "/no_think", "chat")
 
 _PROPERTIES = {key: {"type": "string", "description": "A value."} for key in KEYS}
 TOOLS = [
@@ -64,6 +73,10 @@ class Template:
     ) -> str:
         """Render messages that are already in the template's shape."""
         functions = copy.deepcopy(list(tools))
+        if functions and conventions.tools_need_system and messages[0]["role"] != "system":
+            messages = [{"role": "system", "content": ""}, *messages]
+        if functions and conventions.tools_in_system:
+            messages[0]["tools"] = dumps(functions)
         variables = {
             "messages": messages,
             "add_generation_prompt": generate,
@@ -75,6 +88,7 @@ class Template:
         }
         if thinking is not None:
             variables |= {"enable_thinking": thinking, "thinking": thinking}
+            variables |= conventions.thinking_on if thinking else conventions.thinking_off
         wrapped = [{"type": "function", "function": one} for one in functions]
         variables["tools"] = wrapped if wrapped or conventions.needs_tool_list else None
         return render(self.source, variables, budget)
@@ -107,7 +121,9 @@ class Probe:
         """The text, or "" if the template refuses."""
         conventions = replace(self.conventions, **changes)
         messages = conventions.shape(copy.deepcopy(conversation), self.syntax)
-        key = repr((messages, generate, thinking, bool(self._tools), conventions.needs_tool_list))
+        listing = self._tools and (conventions.tools_need_system, conventions.tools_in_system)
+        switch = conventions.thinking_on if thinking else conventions.thinking_off
+        key = repr((messages, generate, thinking, switch, listing, conventions.needs_tool_list))
         if key not in self._rendered:
             try:
                 self._rendered[key] = self.template.render(
@@ -116,7 +132,7 @@ class Probe:
                     conventions,
                     generate=generate,
                     thinking=thinking,
-                    today=date(2000, 1, 1),
+                    today=_DAY,
                     budget=self._budget,
                 )
             except LimitError:
@@ -125,6 +141,23 @@ class Probe:
                 self.failure = self.failure or error
                 self._rendered[key] = ""
         return self._rendered[key]
+
+    def render_tool(self, function: dict[str, Any], budget: Budget) -> str:
+        """A prompt that offers one tool, or "" if the template fails on it."""
+        try:
+            return self.template.render(
+                self.conventions.shape([ASK], None),
+                [function],
+                self.conventions,
+                generate=True,
+                thinking=True,
+                today=_DAY,
+                budget=budget,
+            )
+        except LimitError:
+            raise
+        except TemplateError:
+            return ""
 
     def reply(self, *conversation: CheckedMessage, **options: Any) -> str:
         """The text after the user's words."""
@@ -147,7 +180,12 @@ class Probe:
             {"content_as_parts": True},
         )
         self._tools = TOOLS
-        shows_tools = NAMES[1] in self.render([ASK], generate=True)
+        shows_tools = self.adopt(
+            lambda changes: NAMES[1] in self.render([ASK], generate=True, **changes),
+            {},
+            {"tools_need_system": True},
+            {"tools_need_system": True, "tools_in_system": True},
+        )
         if not shows_tools:
             self._tools = ()
         empty = [ASK, CheckedMessage("assistant"), CheckedMessage("user", NEXT_USER)]
@@ -159,6 +197,41 @@ class Probe:
             accepts_empty=bool(self.render(empty, generate=True)),
         )
         return shows_tools
+
+    def learn_order(self) -> None:
+        """Learn which orders of messages the template drops or refuses."""
+        system, again = CheckedMessage("system", SYSTEM), CheckedMessage("system", NEXT_SYSTEM)
+        answer, onward = CheckedMessage("assistant", ANSWER), CheckedMessage("user", NEXT_USER)
+        calling = CheckedMessage("assistant", calls=(call(),))
+        result = CheckedMessage("tool", RESULT, call_id=IDS[0])
+        listed = self.render([system, ASK], generate=True).count(NAMES[1])
+
+        def shows(*conversation: CheckedMessage) -> bool:
+            text = self.render(list(conversation), generate=True)
+            has_all = all(message.content in text for message in conversation)
+            return has_all and text.count(NAMES[1]) <= listed
+
+        later = ([system, again, ASK], [system, ASK, answer, again, onward], [system, ASK, again])
+        system_needs_user_last = self.conventions.has_system and not shows(system, ASK, answer)
+        self.conventions = replace(
+            self.conventions,
+            many_systems=not system_needs_user_last and all(shows(*one) for one in later),
+            system_needs_user_last=system_needs_user_last,
+            shows_unpaired_results=shows(ASK, answer, replace(result, call_id="1")),
+            user_first=not shows(answer, ASK),
+            answer_after_calls=not shows(ASK, calling, result, onward),
+        )
+
+    def learn_switch(self) -> None:
+        """Learn the variable that turns thinking on and off, if it is not a usual one."""
+
+        def switches(changes: dict[str, Any]) -> bool:
+            on, off = (
+                self.render([ASK], generate=True, thinking=one, **changes) for one in (True, False)
+            )
+            return bool(on and off) and on != off and off.count("False") <= on.count("False")
+
+        self.adopt(switches, {}, *_switches(self.template.source))
 
     def learn_calls(self) -> None:
         """Learn how the template wants calls and results."""
@@ -181,7 +254,7 @@ class Probe:
             self.conventions = replace(
                 self.conventions,
                 parallel_calls=NAMES[1] in both,
-                content_with_calls=spoken.find(ANSWER) < spoken.find(NAMES[0]),
+                content_with_calls=0 <= spoken.find(ANSWER) < spoken.find(NAMES[0]),
                 short_ids=not self.reply(replace(message, calls=(replace(call(), id="call_1"),))),
             )
         result = CheckedMessage("tool", RESULT, call_id=IDS[0])
@@ -201,6 +274,20 @@ class Probe:
                 self.conventions = replace(self.conventions, reasoning_always=same)
                 return self.reply(message)
         return ""
+
+
+def _switches(source: str) -> Iterator[dict[str, Any]]:
+    """Ways of switching thinking that the source has the words for."""
+    for name in list(dict.fromkeys(_SWITCH_NAME.findall(source)))[:_MAX_SWITCH_NAMES]:
+        quoted = [word for word in _ON_WORDS + _OFF_WORDS if re.search(f"['\"]{word}['\"]", source)]
+        on = next(({name: word} for word in _ON_WORDS if word in quoted), {})
+        choices: list[tuple[Any, Any]] = [(on, {name: w}) for w in _OFF_WORDS if w in quoted]
+        if "budget" in name:
+            choices.append(({}, {name: 0}))
+        else:
+            is_negative = name.startswith(("no", "skip", "disable"))
+            choices.append(({name: not is_negative}, {name: is_negative}))
+        yield from ({"thinking_on": on, "thinking_off": off} for on, off in choices)
 
 
 def _may_use(source: str, form: str) -> bool:

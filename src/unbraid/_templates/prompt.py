@@ -11,10 +11,9 @@ from unbraid._parsing.markers import TOKEN_PART, atoms, is_marker
 from unbraid._parsing.parser import parse
 from unbraid._parsing.schemas import as_function
 from unbraid._parsing.writer import dumps
-from unbraid._templates.conventions import CheckedMessage
 from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
-from unbraid._templates.history import read_messages
+from unbraid._templates.history import CheckedMessage, read_messages
 from unbraid._templates.probe import Template
 
 _TOOL_GUIDE = """\
@@ -102,6 +101,8 @@ def format_chat(
     checked, shown = escaped.messages, escaped.functions
     if prompted_tools and functions:
         checked, shown = _with_guide(checked, shown), []
+    if detected.listing and shown:
+        shown = detected.listing.fit(shown)
     text = source.render(
         conventions.shape(checked, (*format.own_calls, TAGGED_JSON)[0]),
         shown,

@@ -83,7 +83,14 @@ def _concat(pieces: Iterable[Any]) -> str:
     return str(budget.step("".join(kept)))
 
 
-_METERS = (_each, _weighed, _searched, _concat, _step, _spend)
+def _assign(owner: Any, key: str, value: Any) -> None:
+    """`{% set owner.key = value %}`, which llama.cpp also allows on a mapping."""
+    if not isinstance(owner, Namespace | dict):
+        raise TypeError("only a namespace or a mapping has attributes to set")
+    owner[key] = value
+
+
+_METERS = (_assign, _each, _weighed, _searched, _concat, _step, _spend)
 
 
 def _bounded(name: str, function: Callable[..., Any], deep: bool) -> Callable[..., Any]:
