@@ -1,28 +1,21 @@
 """Puts the presets, the web files and wllama into the wheel. wllama comes from npm, pinned."""
 
-import runpy
-import shutil
+import importlib
+import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
-
-_VENDORED = {
-    "wllama.js": "esm/index.min.js",
-    "wllama.wasm": "esm/wasm/wllama.wasm",
-    "LICENCE": "LICENCE",
-}
 
 
 class Hook(BuildHookInterface):  # type: ignore[misc, unused-ignore, type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        # The package cannot be imported here, since its dependencies are not installed.
-        cache = runpy.run_path(str(root / "src/unbraid/_site/cache.py"))
-        wllama = cache["node_modules"](root / "web") / "@wllama/wllama"
-        (root / "web/vendor").mkdir(exist_ok=True)
-        for name, source in _VENDORED.items():
-            shutil.copyfile(wllama / source, root / "web/vendor" / name)
+        # The package's own __init__ is passed over, since its dependencies are not installed.
+        sys.modules["unbraid"] = ModuleType("unbraid")
+        sys.modules["unbraid"].__path__ = [str(root / "src/unbraid")]
+        importlib.import_module("unbraid._site.vendored").refresh(root / "web")
         if version != "editable":
             for folder in ("presets", "web"):
                 build_data["force_include"][str(root / folder)] = f"unbraid/_data/{folder}"

@@ -16,7 +16,7 @@ from urllib.parse import urljoin
 from unbraid._resources import WEB
 
 IN_BROWSER = sys.platform == "emscripten"
-_TYPES = {"js": "text/javascript", "wasm": "application/wasm"}
+_TYPES = {"js": "text/javascript", "wasm": "application/wasm", "patch": "application/octet-stream"}
 
 
 class BridgeError(Exception):

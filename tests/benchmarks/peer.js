@@ -4,7 +4,7 @@ const { Wllama, LoggerWithoutDebug } = await import("./unbraid/vendor/wllama.js"
 const now = () => performance.now() / 1000;
 
 export async function load(settings) {
-  const wllama = new Wllama({ default: "unbraid/vendor/wllama.wasm" }, { logger: LoggerWithoutDebug });
+  const wllama = new Wllama({ default: "stock/wllama.wasm" }, { logger: LoggerWithoutDebug });
   await wllama.loadModel([await (await fetch("models/smollm2_135m.gguf")).blob()], settings);
   return wrap(wllama);
 }

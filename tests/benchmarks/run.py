@@ -16,6 +16,7 @@ import python_costs  # noqa: E402
 from families import FAMILIES  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
 
+from unbraid._kernels.replacements import USUAL  # noqa: E402
 from unbraid._resources import WEB  # noqa: E402
 from unbraid._site import cache, chromium, contents, server, wheels  # noqa: E402
 
@@ -155,6 +156,7 @@ def main():
     inputs = {"prose": parsing.PROSE, "code": parsing.CODE[:40_000], **templates(options.templates)}
     site = contents.pages(None) | contents.platform()
     site |= stock_pyodide(site) | {"peer.js": HERE / "peer.js", "blank.html": b"<!doctype html>"}
+    site["stock/wllama.wasm"] = cache.node_modules(WEB) / USUAL.path
     print("| What | unbraid | Peer | Result | Goal |\n|---|---|---|---|---|")
     with (
         server.serving(lambda: site) as url,

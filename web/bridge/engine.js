@@ -2,6 +2,14 @@
 
 const coded = (message, code) => Object.assign(new Error(message), { code });
 
+// A module whose one function applies i32x4.relaxed_trunc_f32x4_s to its parameter.
+const RELAXED_SIMD = [
+  ...[0, 97, 115, 109, 1, 0, 0, 0],
+  ...[1, 6, 1, 96, 1, 123, 1, 123],
+  ...[3, 2, 1, 0],
+  ...[10, 9, 1, 7, 0, 32, 0, 253, 129, 2, 11],
+];
+
 export async function inspect(wantsGpu) {
   let memory64 = true;
   try {
@@ -12,7 +20,9 @@ export async function inspect(wantsGpu) {
   return {
     cores: navigator.hardwareConcurrency || 1,
     isolated: globalThis.crossOriginIsolated,
-    wide: memory64 && "Suspending" in WebAssembly,
+    // The compat build is slow in Firefox, so wllama runs the usual one there even without JSPI.
+    wide: memory64 && ("Suspending" in WebAssembly || navigator.userAgent.includes("Firefox/")),
+    relaxed_simd: WebAssembly.validate(new Uint8Array(RELAXED_SIMD)),
     gpu_problem: wantsGpu ? await gpuProblem() : "the CPU was asked for",
   };
 }
@@ -53,8 +63,8 @@ class Model {
     this.wllama.exit();
   }
 
-  // wllama makes its worker proxy and starts it in one step, so the prelude goes in on assignment.
-  watch() {
+  // wllama makes its worker proxy and starts it in one step, so it is adapted on assignment.
+  watch({ n_ctx_checkpoints }) {
     let proxy = null;
     Object.defineProperty(this.wllama, "proxy", {
       get: () => proxy,
@@ -63,6 +73,9 @@ class Model {
         if (!value) return;
         const code = value.getModuleCode.bind(value);
         value.getModuleCode = async () => prelude(this.name) + (await code());
+        // llama.cpp takes this setting, but loadModel does not pass it on.
+        const act = value.wllamaAction.bind(value);
+        value.wllamaAction = (name, body) => act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
       },
     });
   }
@@ -90,21 +103,47 @@ function counted(files, report) {
   });
 }
 
-export async function start({ script, wasm, compat, settings }, { signal, report, leave }, ...files) {
+async function fetched(url, signal) {
+  const response = await fetch(url, { signal });
+  if (!response.ok) throw new Error(`${url} could not be fetched (HTTP ${response.status})`);
+  return response;
+}
+
+// The address of a binary with a patch applied. src/unbraid/_kernels/patches.py has the format.
+async function patched(binaryUrl, patchUrl, signal) {
+  const read = async (url) => (await fetched(url, signal)).arrayBuffer();
+  const [binary, patch] = await Promise.all([read(binaryUrl), read(patchUrl)]);
+  const numbers = new DataView(patch);
+  if (numbers.getUint32(0, true) !== binary.byteLength) throw new Error(`${binaryUrl} is not the pinned binary`);
+  const pieces = [];
+  for (let at = 4; at < patch.byteLength; ) {
+    const [start, end, size] = [0, 4, 8].map((offset) => numbers.getUint32(at + offset, true));
+    pieces.push(new Uint8Array(binary, start, end - start), new Uint8Array(patch, at + 12, size));
+    at += 12 + size;
+  }
+  return URL.createObjectURL(new Blob(pieces, { type: "application/wasm" }));
+}
+
+export async function start({ script, wasm, wide, compat, patch, settings }, { signal, report, leave }, ...files) {
   const { Wllama } = await import(script);
-  signal.throwIfAborted();
   const model = new Model();
   const note = (...parts) => model.log(parts.join(" "), false);
   const error = (first, ...parts) => {
     if (first instanceof Event) model.die(`The engine's worker failed (${first.message ?? "it did not start"}).`);
     else model.log([first, ...parts].join(" "), true);
   };
-  const wllama = new Wllama({ default: wasm }, { logger: { debug: note, log: note, warn: note, error } });
+  const paths = { default: wasm };
+  const wllama = new Wllama(paths, { logger: { debug: note, log: note, warn: note, error } });
   model.wllama = wllama;
-  if (compat) wllama.setCompat({ worker: `${compat}wllama.js`, wasm: `${compat}wllama.wasm` });
-  model.watch();
+  const compatFiles = compat ? { worker: `${compat}wllama.js`, wasm: `${compat}wllama.wasm` } : "default";
+  wllama.setCompat(wide ? null : compatFiles, "firefox_safari");
+  const binary = patch && (await patched(wide ? wasm : wllama.compat.wasm, patch, signal));
+  if (binary && wide) paths.default = binary;
+  else if (binary) wllama.compat = { ...wllama.compat, wasm: binary };
+  model.watch(settings);
   signal.addEventListener("abort", () => model.die("The load was cancelled."));
   try {
+    signal.throwIfAborted();
     await wllama.loadModel(counted(files, report), settings);
     if (!wllama.getLoadedContextInfo().success) throw new Error("llama.cpp refused the model");
     if (settings.n_gpu_layers !== 0 && !model.onGpu) throw new Error("llama.cpp could not use WebGPU");
@@ -112,8 +151,9 @@ export async function start({ script, wasm, compat, settings }, { signal, report
   } catch (failure) {
     await wllama.exit();
     const causes = model.errors.filter((line) => !line.startsWith("Stack trace")).join("; ");
-    const truncated = /file bounds|failed to read|unexpectedly reached end/.test(causes);
-    throw coded(model.death?.message ?? (causes || failure.message), truncated ? "truncated" : "load");
+    throw coded(model.death?.message ?? (causes || failure.message), "load");
+  } finally {
+    if (binary) URL.revokeObjectURL(binary);
   }
   await model.watchWorkers();
   leave(model);

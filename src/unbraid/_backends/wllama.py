@@ -2,55 +2,41 @@
 
 from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from unbraid import _browser as browser
 from unbraid._backends.llama import BackendError, Chunks
 from unbraid._backends.protocol import ModelInfo
-from unbraid._backends.unwinding import Unwinding
 from unbraid._browser import BridgeError, Job
 from unbraid._errors import LoadError, UsageError
 from unbraid._models import tuning
-from unbraid._models.gguf import Header
+from unbraid._models.gguf import Header, read_header
 from unbraid._models.sources import Progress, Source
 
 Device = Literal["auto", "webgpu", "cpu"]
-Kernels = Literal["unbraid", "stock"]
+Kernels = tuning.Kernels
+_PART_HEADER_BYTES = 4 << 20
 
 
 class Wllama:
     """Carries llama.cpp's requests and responses to and from the worker."""
 
-    def __init__(self, handle: Any, unwinding: Unwinding | None) -> None:
+    def __init__(self, handle: Any) -> None:
         self._handle = handle
-        self._unwinding = unwinding
 
     async def chunks(self, body: dict[str, Any]) -> Chunks:
         """The response to a completion request."""
-        for prompt in self._unwinding.steps_before(body["prompt"]) if self._unwinding else ():
-            async for _ in self._chunks({"prompt": prompt, "max_tokens": 0, "stream": True}):
-                pass
-        written = []
-        try:
-            async with aclosing(self._chunks(body)) as chunks:
-                async for chunk in chunks:
-                    written.append((chunk.get("choices") or [{}])[0].get("text") or "")
-                    yield chunk
-        finally:
-            if written and self._unwinding:
-                self._unwinding.cached = body["prompt"] + "".join(written)
-
-    async def close(self) -> None:
-        """Free the model."""
-        await Job("engine.close", None, self._handle).run()
-
-    async def _chunks(self, body: dict[str, Any]) -> Chunks:
         try:
             async with aclosing(Job("engine.complete", body, self._handle).reports()) as chunks:
                 async for chunk in chunks:
                     yield chunk
         except BridgeError as error:
             raise BackendError(str(error), recoverable=error.code != "dead") from None
+
+    async def close(self) -> None:
+        """Free the model."""
+        await Job("engine.close", None, self._handle).run()
 
 
 async def start(
@@ -79,12 +65,12 @@ async def start(
     await source.measure(lambda sizes: tuning.check_fits(source.label, sizes, machine, on_gpu))
     await source.fetch(report)
     try:
-        header = await source.header()
+        headers = await _whole_headers(source)
     except LoadError:
         await source.forget()
         raise
-    context = context or min(source.preset.context, header.trained_context or source.preset.context)
-    starter = _Starter(source, header, context, machine.threads(threads), report)
+    context = tuning.real_context(context or source.preset.context, headers[0].trained_context)
+    starter = _Starter(source, headers, machine, context, machine.threads(threads), kernels, report)
     try:
         return await starter.start(on_gpu)
     except LoadError:
@@ -94,48 +80,64 @@ async def start(
         return await starter.start(on_gpu=False)
 
 
+async def _whole_headers(source: Source) -> list[Header]:
+    """The header of each file. Refuses a file that is shorter than its header says."""
+    headers = [await source.header()]
+    for file in source.files[1:]:
+        start = await browser.first_bytes(file, _PART_HEADER_BYTES)
+        headers.append(read_header(start, source.label))
+    for header, size in zip(headers, source.sizes, strict=True):
+        if size < header.size:
+            raise LoadError(
+                f"{source.label} is truncated: a file has {size:,} of its {header.size:,} bytes. "
+                "Get it again."
+            )
+    return headers
+
+
+@dataclass(frozen=True)
 class _Starter:
     """Starts wllama on files that are at hand."""
 
-    def __init__(
-        self,
-        source: Source,
-        header: Header,
-        context: int,
-        threads: int,
-        report: Callable[[Progress], object],
-    ) -> None:
-        self._source = source
-        self._header = header
-        self._context = context
-        self._threads = threads
-        self._report = report
+    source: Source
+    headers: list[Header]
+    machine: tuning.Machine
+    context: int
+    threads: int
+    kernels: Kernels
+    report: Callable[[Progress], object]
+
+    def _settings(self, on_gpu: bool) -> dict[str, Any]:
+        common = self.headers[0].cache, self.context, self.threads
+        if on_gpu:
+            return tuning.gpu_settings(*common)
+        weights = sum(header.layer_weights for header in self.headers)
+        batch = tuning.batch_size(weights, self.threads, self.kernels)
+        return tuning.cpu_settings(*common, size=sum(self.source.sizes), batch=batch)
 
     async def start(self, on_gpu: bool) -> tuple[Wllama, ModelInfo]:
-        source, header, size = self._source, self._header, sum(self._source.sizes)
-        site = browser.site()
+        source, header, size = self.source, self.headers[0], sum(self.source.sizes)
+        site, patch = browser.site(), self.machine.patch(self.kernels)
         options = {
             "script": browser.url_of("vendor/wllama.js"),
             "wasm": browser.url_of("vendor/wllama.wasm"),
+            "wide": self.machine.wide,
             "compat": site and f"{site.root}unbraid/compat/",
-            "settings": tuning.settings(header, size, self._context, self._threads, on_gpu),
+            "patch": patch and browser.url_of(f"vendor/{patch}.patch"),
+            "settings": self._settings(on_gpu),
         }
         job = Job("engine.start", options, *source.files)
-        self._report(Progress("load", 0, size))
+        self.report(Progress("load", 0, size))
         try:
             async with aclosing(job.reports()) as updates:
                 async for loaded in updates:
                     if loaded < size:  # Shared weights are read twice.
-                        self._report(Progress("load", loaded, size))
+                        self.report(Progress("load", loaded, size))
         except BridgeError as error:
-            if error.code == "truncated":
-                await source.forget()
-                raise LoadError(f"{source.label} is truncated or damaged. Get it again.") from None
             raise LoadError(f"{source.label} could not be started: {error}") from None
-        unwinding = Unwinding(header.cache_values * 4) if header.rolls_back else None
-        return Wllama(job.handle, unwinding), ModelInfo(
+        return Wllama(job.handle), ModelInfo(
             chat_template=header.chat_template,
-            context=self._context,
+            context=self.context,
             device="webgpu" if on_gpu else "cpu",
             threads=job.result["threads"],
             bos_token=header.bos_token,

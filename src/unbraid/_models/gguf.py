@@ -3,19 +3,47 @@
 The `gguf` package needs NumPy and a file to map, and a browser has neither.
 """
 
-import re
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from unbraid._errors import LoadError
+from unbraid._models.cache_shape import CacheShape, cache_shape
 
 MAX_HEADER_BYTES = 128 << 20
 _SCALARS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _UNKNOWN, _CONTROL = 2, 3
-_FORGETFUL = re.compile(r"\.(ssm|shortconv|wkv|kda)\.|sliding_window")
+BITS_PER_WEIGHT = {
+    0: 32,
+    1: 16,
+    2: 4.5,
+    3: 5,
+    6: 5.5,
+    7: 6,
+    8: 8.5,
+    10: 2.625,
+    11: 3.4375,
+    12: 4.5,
+    13: 5.5,
+    14: 6.5625,
+    16: 2.0625,
+    17: 2.3125,
+    18: 3.0625,
+    19: 1.5625,
+    20: 4.5,
+    21: 3.4375,
+    22: 2.5625,
+    23: 4.25,
+    29: 1.75,
+    30: 16,
+    34: 1.6875,
+    35: 2.0625,
+    39: 4.25,
+}
+"""By the number of a tensor's type. A type that is not here counts as taking no room."""
 _LENGTH = struct.Struct("<Q").unpack_from
 
 
@@ -28,12 +56,19 @@ class Header:
     eos_token: str
     control_tokens: frozenset[str]
     trained_context: int
-    cache_values: int
-    """The numbers that the KV cache holds for each token, at most."""
-    head_size: int
+    cache: CacheShape
     parts: int
-    rolls_back: bool = True
-    """Its cache can be cut short for nothing: no layer is recurrent or has a sliding window."""
+    size: int
+    """The bytes that the file must have to hold its tensors."""
+    layer_weights: int
+    """How many weights its layers have: about the multiplications for each token of a prompt."""
+
+
+class _Tensor(NamedTuple):
+    name: str
+    weights: int
+    end: int
+    """Where it ends, in bytes from the start of the first tensor."""
 
 
 class _Reader:
@@ -73,6 +108,12 @@ class _Reader:
             else self.numbers(_SCALARS[kind], count)
         )
 
+    def tensor(self) -> _Tensor:
+        name = self.value(_STRING)
+        weights = math.prod(self.numbers("Q", *self.numbers("I")))
+        (kind,), (start,) = self.numbers("I"), self.numbers("Q")
+        return _Tensor(name, weights, start + int(weights * BITS_PER_WEIGHT.get(kind, 0) / 8))
+
 
 def check_magic(data: bytes, label: str) -> None:
     """Refuse a file that is not a GGUF."""
@@ -98,18 +139,18 @@ def header_if_whole(data: bytes, label: str) -> Header | None:
         _, version = reader.numbers("I", 2)
         if version not in (2, 3):
             raise LoadError(f"{label} is GGUF version {version}; only 2 and 3 can be read.")
+        tensor_count, field_count = reader.numbers("Q", 2)
         fields = {
-            reader.value(_STRING): reader.value(*reader.numbers("I"))
-            for _ in range(reader.numbers("Q", 2)[1])
+            reader.value(_STRING): reader.value(*reader.numbers("I")) for _ in range(field_count)
         }
-        return _header(fields, reader)
+        return _header(fields, [reader.tensor() for _ in range(tensor_count)], reader)
     except (struct.error, OverflowError):
         return None
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
         raise LoadError(f"{label} has a damaged header. Download it again.") from error
 
 
-def _header(fields: dict[str, Any], reader: _Reader) -> Header:
+def _header(fields: dict[str, Any], tensors: list[_Tensor], reader: _Reader) -> Header:
     tokens = fields.get("tokenizer.ggml.tokens", [])
     kinds = fields.get("tokenizer.ggml.token_type", ())
 
@@ -117,13 +158,7 @@ def _header(fields: dict[str, Any], reader: _Reader) -> Header:
         index = fields.get(f"tokenizer.ggml.{name}_token_id", len(tokens))
         return reader.string_at(tokens[index]) if index < len(tokens) else ""
 
-    def shape(name: str, default: int = 0) -> int:
-        value = fields.get(f"{fields.get('general.architecture')}.{name}", default)
-        return int(max(value) if isinstance(value, tuple) else value)
-
-    heads = shape("attention.head_count") or 1
-    head_size = shape("attention.key_length", shape("embedding_length") // heads)
-    per_head = head_size + shape("attention.value_length", head_size)
+    padding = -reader.position % fields.get("general.alignment", 32)
     special = (
         start for start, kind in zip(tokens, kinds, strict=False) if kind in (_UNKNOWN, _CONTROL)
     )
@@ -135,9 +170,9 @@ def _header(fields: dict[str, Any], reader: _Reader) -> Header:
         bos_token=token("bos"),
         eos_token=token("eos"),
         control_tokens=frozenset(map(reader.string_at, special)),
-        trained_context=shape("context_length"),
-        cache_values=shape("block_count") * shape("attention.head_count_kv", heads) * per_head,
-        head_size=head_size,
+        trained_context=int(fields.get(f"{fields.get('general.architecture')}.context_length", 0)),
+        cache=cache_shape(fields),
         parts=int(fields.get("split.count", 1)) or 1,
-        rolls_back=not any(map(_FORGETFUL.search, fields)),
+        size=max((reader.position + padding + tensor.end for tensor in tensors), default=0),
+        layer_weights=sum(tensor.weights for tensor in tensors if tensor.name.startswith("blk.")),
     )

@@ -1,19 +1,26 @@
 """Chooses wllama's settings for a model and a device. docs/performance.md has the measurements."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from unbraid._errors import LoadError
-from unbraid._models.gguf import Header
+from unbraid._models.cache_shape import CacheShape
 
 MEMORY = 3_800_000_000
 """What weights and cache may take of wllama's 4 GiB; the rest is working memory."""
 NARROW_FILE = 2**31 - 1
 """The largest file for the 32-bit build, whose file offsets are signed 32-bit numbers."""
-F32_CACHE_BUDGET = 512 << 20
+F16_CACHE_BUDGET = 1 << 30
+CHECKPOINT_BUDGET = 256 << 20
+_FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 2, 16
+_CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32
-_WORK_PER_SECOND = 3_500_000_000
-"""Bytes of weights times prompt tokens that one thread gets through in about a second."""
+_CONTEXT_STEP = 256
+_GPU_BATCH = 512
+_PRODUCTS_PER_SECOND = {"unbraid": 35_000_000_000, "stock": 4_000_000_000}
+"""Weights times prompt tokens that one thread gets through in about a second."""
+
+Kernels = Literal["unbraid", "stock"]
 
 
 @dataclass(frozen=True)
@@ -23,15 +30,24 @@ class Machine:
     cores: int
     isolated: bool
     wide: bool
-    """It has JSPI and Memory64, and so runs the 64-bit build."""
+    """It runs the usual, 64-bit build of wllama, and not the compat build."""
     gpu_problem: str
     """Why WebGPU cannot be used; empty if it can."""
+    relaxed_simd: bool = False
 
     def threads(self, wanted: int | None) -> int:
         """Threads wait for each other by spinning, so on large machines half the cores are left."""
         if not self.isolated:
             return 1
         return wanted or min(self.cores, max(4, self.cores // 2), 8)
+
+    def patch(self, kernels: Kernels) -> str | None:
+        """The patch that this browser needs for these kernels. docs/kernels.md lists them."""
+        if kernels == "stock":
+            return "stock" if self.wide else None
+        if not self.wide:
+            return "compat"
+        return None if self.relaxed_simd else "baseline"
 
 
 def check_fits(label: str, sizes: list[int], machine: Machine, on_gpu: bool) -> None:
@@ -48,26 +64,73 @@ def check_fits(label: str, sizes: list[int], machine: Machine, on_gpu: bool) -> 
         )
 
 
-def settings(header: Header, size: int, context: int, threads: int, on_gpu: bool) -> dict[str, Any]:
-    """The options for wllama's `loadModel`."""
-    common = {"n_ctx": context, "n_threads": threads, "n_parallel": 1, "warmup": False}
-    # Python renders the template. llama.cpp would refuse to load a model over one it cannot parse.
-    common |= {"chat_template": "chatml", "jinja": False}  # type: ignore[dict-item]
-    if on_gpu:
-        return common | {"n_batch": 512}
-    # WebAssembly has no half-precision arithmetic, so the default f16 cache is the slowest.
-    values = header.cache_values * context
-    if values * 4 <= min(F32_CACHE_BUDGET, MEMORY - size):
-        cache, flash = "f32", False
-    else:
-        cache, flash = "q8_0" if header.head_size % _Q8_BLOCK == 0 else "f16", True
-    if size + values > MEMORY:
+def real_context(wanted: int, trained: int) -> int:
+    """What llama.cpp gives: it rounds up, and goes no further than the model was trained."""
+    return min(_padded(wanted), trained or _padded(wanted))
+
+
+def batch_size(layer_weights: int, threads: int, kernels: Kernels) -> int:
+    """About a second of work, since a stop waits for the batch. More than 128 is no quicker."""
+    tokens = _PRODUCTS_PER_SECOND[kernels] * threads // max(layer_weights, 1)
+    return min(max(tokens // 8 * 8, 8), 128)
+
+
+def checkpoints(cache: CacheShape) -> int:
+    """How many checkpoints llama.cpp may keep.
+
+    Recurrent and sliding-window layers cannot be cut back to an earlier token. llama.cpp saves
+    their state near the end of each prompt instead, and drops the oldest.
+    """
+    count = CHECKPOINT_BUDGET // max(_checkpoint_bytes(cache, "f16"), 1)
+    return min(max(count, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+
+
+def cache_bytes(cache: CacheShape, type: str, context: int, batch: int) -> int:
+    """The memory for a conversation, less its checkpoints."""
+    window = _padded(min(context, cache.window + batch))
+    values = cache.per_token * context + cache.per_window_token * window
+    return int(values * _CACHE_BYTES[type]) + 4 * cache.recurrent
+
+
+def _checkpoint_bytes(cache: CacheShape, type: str) -> int:
+    return int(cache.per_window_token * cache.window * _CACHE_BYTES[type]) + 4 * cache.recurrent
+
+
+def _padded(tokens: int) -> int:
+    return tokens + -tokens % _CONTEXT_STEP
+
+
+def gpu_settings(cache: CacheShape, context: int, threads: int) -> dict[str, Any]:
+    """The options for wllama's `loadModel` on WebGPU."""
+    return {
+        "n_ctx": context,
+        "n_threads": threads,
+        "n_batch": _GPU_BATCH,
+        "n_parallel": 1,
+        "n_ctx_checkpoints": checkpoints(cache),
+        "warmup": False,
+        # Python renders the template. llama.cpp would refuse a model over one it cannot parse.
+        "chat_template": "chatml",
+        "jinja": False,
+    }
+
+
+def cpu_settings(
+    cache: CacheShape, context: int, threads: int, *, size: int, batch: int
+) -> dict[str, Any]:
+    """The options on the CPU, for weights of `size` bytes. Refuses a context that does not fit."""
+
+    def needed(type: str) -> int:
+        saved = checkpoints(cache) * _checkpoint_bytes(cache, type)
+        return size + cache_bytes(cache, type, context, batch) + saved
+
+    is_large = cache_bytes(cache, "f16", context, batch) > F16_CACHE_BUDGET
+    can_quantise = all(head % _Q8_BLOCK == 0 for head in cache.head_sizes)
+    type = "q8_0" if can_quantise and (is_large or needed("f16") > MEMORY) else "f16"
+    if needed(type) > MEMORY:
         raise LoadError(
-            f"The model and a context of {context:,} tokens need {(size + values) / 1e9:.1f} GB, "
+            f"The model and a context of {context:,} tokens need {needed(type) / 1e9:.1f} GB, "
             f"where the limit is {MEMORY / 1e9:.1f} GB. Pass a smaller context."
         )
-    # A stop waits for the batch in progress, so a batch is about a second of work. Much
-    # smaller ones read the prompt more slowly.
-    batch = min(max(_WORK_PER_SECOND * threads // size // 8 * 8, 8), 512)
-    tuned = {"cache_type_k": cache, "cache_type_v": cache, "flash_attn": flash, "n_gpu_layers": 0}
-    return common | tuned | {"n_batch": batch, "n_ubatch": batch}
+    tuned = {"cache_type_k": type, "cache_type_v": type, "flash_attn": True, "n_gpu_layers": 0}
+    return gpu_settings(cache, context, threads) | tuned | {"n_batch": batch, "n_ubatch": batch}

@@ -1,6 +1,6 @@
 """Things that are slow to make, kept outside the checkout.
 
-The wheel's build hook runs this file by itself, so it imports only the standard library.
+The wheel's build hook runs this file, so it imports only the standard library.
 """
 
 import hashlib

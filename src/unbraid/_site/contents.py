@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unbraid._errors import UsageError
 from unbraid._resources import WEB
-from unbraid._site import models, wheels
+from unbraid._site import models, vendored, wheels
 from unbraid._site.cache import node_modules
 from unbraid._site.compiler import compiled
 
@@ -20,6 +20,7 @@ _TEXT = (".html", ".htm", ".toml", ".json", ".css", ".js")
 def platform(model_names: Iterable[str] = (), packages: Iterable[str] = ()) -> Contents:
     """Pyodide, PyScript, unbraid and the models: all of a site but its pages."""
     carried = [models.obtain(word) for word in dict.fromkeys(model_names or [models.STARTER])]
+    vendored.refresh(WEB)
     npm = node_modules(WEB)
     contents: Contents = {f"pyodide/{name}": npm / "pyodide" / name for name in _PYODIDE}
     python = compiled([npm / "pyodide/python_stdlib.zip"])

@@ -70,7 +70,7 @@ def own_wheel(*, with_bridge: bool) -> Path:
     files = {
         f"unbraid/{name}": path
         for name, path in files_in(PACKAGE).items()
-        if not name.startswith(("_data/", "_site/", "_cli", "_inspect", "__main__"))
+        if not name.startswith(("_data/", "_site/", "_kernels/", "_cli", "_inspect", "__main__"))
     }
     data = [PRESETS, WEB / "bridge", WEB / "vendor"] if with_bridge else [PRESETS]
     for folder in data:

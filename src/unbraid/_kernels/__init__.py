@@ -1,0 +1,1 @@
+"""Generates WebAssembly kernels and links them into wllama. docs/kernels.md has the design."""

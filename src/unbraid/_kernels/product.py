@@ -1,0 +1,209 @@
+"""The matrix product: rows of weights times columns of activations.
+
+Each thread packs the activations into its own scratch memory. One column, as in decoding, is
+multiplied while the weights are unpacked. For more, a few rows are unpacked into a panel, and every
+column is run against it, a tile at a time.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from unbraid._kernels import ggml
+from unbraid._kernels.dots import RECORD_LENGTH, Strip, dot_for
+from unbraid._kernels.ggml import Tensor, Thread
+from unbraid._kernels.wat import (
+    Function,
+    Module,
+    Value,
+    ceil_divide,
+    every,
+    load,
+    minimum,
+    op,
+    select,
+    typed,
+)
+from unbraid._kernels.weights import TYPES, Block, WeightType
+
+NAME = "ggml_compute_forward_mul_mat"
+STRIPS = 2
+"""A tile has this many strips of four rows..."""
+COLUMNS = 4
+"""...and up to this many columns. Its sums and operands about fill x86's 16 registers."""
+ROWS = 4 * STRIPS
+LONGEST_ROW = 32768
+_PANEL_BYTES = ROWS * LONGEST_ROW * 4
+_MOST_COLUMNS = 128
+_TASKS_PER_THREAD = 4
+
+
+def define(module: Module) -> None:
+    """Write `ggml_compute_forward_mul_mat(params, result)`."""
+    f = module.routine(NAME, 2)
+    result = Tensor(f, f.parameters[1])
+    weights, activations = result.source(0), result.source(1)
+    length = weights.shape[0]
+    plain = every(
+        result.option(1).eq(0),  # Otherwise it is a hint that the weights are a Hadamard matrix.
+        activations.has_float_rows(),
+        result.has_float_rows(),
+        weights.shape[1] >= ROWS,
+        length - 1 < LONGEST_ROW,
+    )
+    with f.when(plain):
+        for type in TYPES:
+            item_bytes = type.block_bytes // (1 if type.bits else type.block_length)
+            fits = weights.strides[0].eq(item_bytes) & (length % type.block_length).eq(0)
+            with f.when(weights.type.eq(type.number) & fits):
+                f.do(f.call(_Product(module, type).define(), *f.parameters))
+                f.leave()
+    f.do(f.call(f"stock {NAME}", *f.parameters))
+
+
+class _Product:
+    """Writes the functions for one weight type. Each method returns its function's name."""
+
+    def __init__(self, module: Module, type: WeightType) -> None:
+        self.module, self.type = module, type
+        self.dot = dot_for(module, type)
+        self.steps = type.group_length * self.dot.item_bytes // 4
+        # In a panel, a group has its operands, then any scale, then any bias, for all strips.
+        self.factors = 0 if type.bits is None else 1 if type.bits == 8 else 2
+        self.group_bytes = (self.steps + self.factors) * STRIPS * 16
+
+    def define(self) -> str:
+        """(params, result): share out the work."""
+        f = self.module.routine(f"multiply {self.type.name}", 2)
+        thread, result = Thread(f, f.parameters[0]), Tensor(f, f.parameters[1])
+        weights, activations = result.source(0), result.source(1)
+        length, rows, columns = map(f.let, (*weights.shape[:2], result.shape[1]))
+        panel = ggml.scratch(f)
+        records = f.let(panel + _PANEL_BYTES)
+        column_bytes = f.let(length // RECORD_LENGTH * self.dot.record_bytes)
+        room = typed(ggml.SCRATCH - _PANEL_BYTES, f.word) // column_bytes
+        batch = f.let(minimum(room, _MOST_COLUMNS) // COLUMNS * COLUMNS)
+        batches = f.let(ceil_divide(columns, batch))
+        # A task is a band of rows, for one batch of columns of one matrix.
+        wanted = thread.count * select(columns.eq(1), typed(_TASKS_PER_THREAD, f.word), 16)
+        band = f.let(ceil_divide(rows // ROWS, wanted) * ROWS)
+        bands = f.let(ceil_divide(rows, band))
+        packed = f.let(-1)
+        with thread.tasks(bands * batches * result.shape[2] * result.shape[3]) as task:
+            which = f.let(task // bands)
+            first, matrix = f.let(which % batches * batch), f.let(which // batches)
+            count = f.let(minimum(columns - first, batch))
+            outer = f.let(matrix % result.shape[2]), f.let(matrix // result.shape[2])
+            with f.when(packed.ne(which)):
+                source = activations.row(first, *outer)
+                f.do(f.call(self._pack(), records, source, activations.strides[1], count, length))
+                f.set(packed, which)
+            # The last rows are taken with some before them, whose results are written twice.
+            start = f.let(task % bands * band)
+            height = f.let(ceil_divide(minimum(rows - start, band), ROWS) * ROWS)
+            f.set(start, minimum(start, rows - height))
+            shared = (
+                index // (result.shape[axis] // weights.shape[axis])
+                for axis, index in enumerate(outer, 2)
+            )
+            source, stride = f.let(weights.row(start, *shared)), f.let(weights.strides[1])
+            target = f.let(result.row(first, *outer) + start * 4)
+            with f.when(count.eq(1)):
+                f.do(f.call(self._one_column(), target, source, stride, height, records, length))
+            with f.when(count.ne(1)), f.count(0, height, ROWS) as row:
+                for strip in range(STRIPS):
+                    four = source + (row + 4 * strip) * stride
+                    f.do(f.call(self._unpack(), panel + 16 * strip, four, stride, length))
+                with f.count(0, count, COLUMNS) as column:
+                    place = target + column * result.strides[1] + row * 4
+                    own = records + column * column_bytes
+                    for width in range(1, COLUMNS + 1):
+                        with f.when(minimum(count - column, COLUMNS).eq(width)):
+                            tile = self._tile(width)
+                            f.do(f.call(tile, place, result.strides[1], panel, own, length))
+        return f.name
+
+    def _pack(self) -> str:
+        """(records, source, stride, columns, length). A tile's columns take turns, by record."""
+        f = self.module.routine(f"pack {self.dot.name}", 5)
+        record, source, stride, columns, length = f.parameters
+        with (
+            f.count(0, columns, COLUMNS) as first,
+            f.count(0, length, RECORD_LENGTH) as start,
+            f.count(first, minimum(first + COLUMNS, columns)) as column,
+        ):
+            at = f.let(source + column * stride + start * 4)
+            self.dot.pack(f, [load("f32x4", at, 16 * index) for index in range(8)], record)
+            f.set(record, record + self.dot.record_bytes)
+        return f.name
+
+    @contextmanager
+    def _blocks(self, f: Function, first: Value, stride: Value, length: Value) -> Iterator[Block]:
+        rows = [f.let(first + stride * lane) for lane in range(4)]
+        with f.count(0, length, self.type.block_length):
+            yield Block(f, rows)
+            for row in rows:
+                f.set(row, row + self.type.block_bytes)
+
+    def _one_column(self) -> str:
+        """(target, source, stride, rows, records, length).
+
+        Each lane takes a quarter of the rows, so that memory is read in four long runs.
+        """
+        f = self.module.routine(f"one column {self.type.name}", 6)
+        target, source, stride, rows, records, length = f.parameters
+        quarter = f.let(rows // 4)
+        with f.count(0, quarter) as row:
+            total, record = f.let(typed(0, "f32x4")), f.let(records)
+            with self._blocks(f, source + row * stride, quarter * stride, length) as block:
+                for group in self.type.unpack(block):
+                    strip = Strip(self.dot.operands(f, group.codes), group.scale, group.bias)
+                    number, start = divmod(group.start, RECORD_LENGTH)
+                    own = (record, number * self.dot.record_bytes)
+                    self.dot.accumulate(f, [[total]], [strip], [own], start)
+                f.set(
+                    record, record + self.type.block_length // RECORD_LENGTH * self.dot.record_bytes
+                )
+            for lane in range(4):
+                f.do(op(f"v128.store32_lane {lane}", target + (row + quarter * lane) * 4, total))
+        return f.name
+
+    def _unpack(self) -> str:
+        """(panel, source, stride, length): unpack one strip."""
+        f = self.module.routine(f"unpack {self.type.name}", 4)
+        panel, source, stride, length = f.parameters
+        with self._blocks(f, source, stride, length) as block:
+            for group in self.type.unpack(block):
+                vectors = [*self.dot.operands(f, group.codes), group.scale, group.bias]
+                start = group.start // self.type.group_length * self.group_bytes
+                for index, one in enumerate(vectors):
+                    if one is not None:
+                        f.store(panel, one, start + index * STRIPS * 16)
+            f.set(
+                panel, panel + self.type.block_length // self.type.group_length * self.group_bytes
+            )
+        return f.name
+
+    def _tile(self, width: int) -> str:
+        """(target, stride, panel, records, length)."""
+        f = self.module.routine(f"tile {self.type.name} {width}", 5)
+        target, stride, panel, record, length = f.parameters
+        totals = [[f.let(typed(0, "f32x4")) for _ in range(STRIPS)] for _ in range(width)]
+        records = [(record, column * self.dot.record_bytes) for column in range(width)]
+        with f.count(0, length, RECORD_LENGTH):
+            for start in range(0, RECORD_LENGTH, self.type.group_length):
+                strips = [self._stored(panel, strip) for strip in range(STRIPS)]
+                self.dot.accumulate(f, totals, strips, records, start)
+                f.set(panel, panel + self.group_bytes)
+            f.set(record, record + width * self.dot.record_bytes)
+        for column in totals:
+            for strip, total in enumerate(column):
+                f.store(target, total, 16 * strip)
+            f.set(target, target + stride)
+        return f.name
+
+    def _stored(self, panel: Value, strip: int) -> Strip:
+        vectors = [
+            load("f32x4", panel, (index * STRIPS + strip) * 16)
+            for index in range(self.steps + self.factors)
+        ]
+        return Strip(vectors[: self.steps], *vectors[self.steps :])
