@@ -58,7 +58,7 @@ async def test_200_cancelled_rounds_leak_nothing_and_stop_reading(selenium):
         await asyncio.sleep(0.2)
         task.cancel()
         await asyncio.wait([task])
-        _, usage = await run(engine, "fox " * 120, max_tokens=1)
+        _, usage = await run(engine, "fox " * 800, max_tokens=1)
         assert engine.device == "webgpu" or usage.prompt_tokens - usage.cached_tokens > 20
 
 
