@@ -13,7 +13,6 @@ from pyodide.code import run_js
 
 import unbraid
 from unbraid import Chat, Tool, format_chat, parse
-from unbraid._backends.llama import body_of
 
 STARTER = unbraid.presets.smollm2_135m
 PEER = "import(location.origin + '/peer.js')"
@@ -123,9 +122,12 @@ async def forced_call(inputs):
 async def overhead(inputs):
     async with await unbraid.load(STARTER) as engine:
         # The very same wllama, since two instances differ by more than what is being measured.
-        peer = (await run_js(PEER)).wrap(engine._backend._handle.wllama)
+        backend = engine.queue.backend
+        peer = (await run_js(PEER)).wrap(backend.transport._handle.wllama)
         messages = ask("Write a long story about a fox.")
-        body = body_of(engine.request(engine.prompt(messages), max_tokens=50, **GREEDY))
+        body = backend.body_of(
+            engine.demands(max_tokens=50, **GREEDY).request(engine.prompt(messages))
+        )
         ours, theirs = [], []
         for _ in range(20):
             chat = Chat(engine, auto_warm=False)
@@ -164,23 +166,19 @@ async def valid_calls(inputs):
         async with await unbraid.load(STARTER, chat_template=source) as engine:
             for wanted, texts in errands.REQUESTS.items():
                 for text in texts:
-                    chat = Chat(
-                        engine, tools=tools.values(), enable_thinking=False, auto_warm=False
-                    )
-                    turn = chat.send(
-                        text, tool_choice="required", max_steps=1, max_tokens=600, seed=1
+                    offer = {"tools": tools.values(), "enable_thinking": False}
+                    turn = engine.respond(
+                        ask(text), tool_choice="required", max_tokens=600, seed=1, **offer
                     )
                     result = await turn
                     valid += is_valid(result)
                     right += [call.name for call in result.tool_calls] == [wanted.__name__]
                     if not is_valid(result):
                         print("Not valid:", repr(turn.raw))
-                    events = await collect(
-                        engine.complete(engine.request(turn.prompt, max_tokens=60, seed=1))
-                    )
-                    unguided += is_valid(
-                        parse("".join(one.text for one in events[:-1]), turn.prompt)
-                    )
+                    prompt = engine.respond(ask(text), **offer).prompt
+                    request = engine.demands(max_tokens=60, seed=1).request(prompt)
+                    chunks = await collect(engine.queue.backend.complete(request))
+                    unguided += is_valid(parse("".join(one.text for one in chunks), prompt))
         what = f"Valid forced calls of 30, {name} template (peer: unconstrained)"
         yield what, valid, unguided, f"right tool {right}", "30"
 

@@ -180,6 +180,24 @@ def test_thinking_is_folded_timed_and_budgeted(demo, starter, tmp_path):
     expect(demo.locator("article details > div")).to_be_hidden()
 
 
+def test_a_refused_reply_leaves_the_transcript(python, page):
+    shown = python(r"""import js, pathlib, pyodide_js
+from pyodide.http import pyfetch
+await pyodide_js.loadPackage("markdown-it-py")
+pathlib.Path("demo").mkdir()
+for name in ("dom", "markdown", "transcript"):
+    pathlib.Path(f"demo/{name}.py").write_text(await (await pyfetch(f"demo/{name}.py")).text())
+js.document.body.innerHTML = '<div id="scroller"><div id="transcript">'
+import importlib; importlib.invalidate_caches()
+from demo.transcript import Reply
+reply, wrong = Reply(), ToolCall("1", "brew", {"_raw": "?"}, "Wrong.")
+for event in (Token("Kept."), Usage(), Token("Hm."), wrong, Retry("Wrong."), Token("Right.")):
+    reply.show(event)
+reply.end()
+reply.article.textContent""")
+    assert shown.split() == ["Kept.", "Right."]
+
+
 def test_a_phone_and_the_keyboard(demo):
     demo.set_viewport_size({"width": 360, "height": 700})
     import_chat(demo, saved({"role": "user", "content": "x" * 300}))

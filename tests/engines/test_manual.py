@@ -29,7 +29,8 @@ def test_links_lead_somewhere():
 
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in unbraid.__all__ if name not in reference] == []
+    code = " ".join(re.findall(r"`([^`]+)`", reference))
+    assert sorted(set(unbraid.__all__) - set(re.findall(r"(?<![\w.])\w+", code))) == []
 
 
 def test_the_generated_page_is_current(tmp_path):

@@ -80,6 +80,8 @@ def _argument(
             for kind, shape in value.shapes()
         )
         return sequence(start, choice(*options))
+    if syntax.quotes_all:
+        return sequence(start, choice(value, sequence(syntax.quote, value, syntax.quote)))
     return sequence(start, value)
 
 

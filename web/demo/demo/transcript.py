@@ -13,6 +13,7 @@ from unbraid import (
     ContextTrimmed,
     Error,
     Event,
+    Retry,
     Thinking,
     Token,
     ToolCall,
@@ -24,6 +25,7 @@ from unbraid import (
 _FRAME_SECONDS = 0.05
 _DRAWING_SHARE = 0.15
 _NEAR_THE_END = 80
+_TRIMMED = "The context is full, so the model sees all but the first {} messages."
 ENDINGS = {"length": "Cut off: the context is full.", "cancelled": "Stopped.", "error": "Failed."}
 
 
@@ -41,6 +43,8 @@ class Reply:
         self._open_card: Any = None
         self._timer: asyncio.TimerHandle | None = None
         self._pause = _FRAME_SECONDS
+        self._settled = 0
+        """The parts of the article that come before the current reply, and outlast a retry."""
 
     def show(self, event: Event) -> None:
         """Add an event."""
@@ -61,12 +65,18 @@ class Reply:
                 self._finish_card(event)
             case ToolResult(call_id, _, content, is_error) if call_id in self._cards:
                 self._cards[call_id].append(make("pre", "result" + " bad" * is_error, content))
-            case ContextTrimmed(dropped) if dropped:
-                self.note(
-                    f"The context is full, so the model sees all but the first {dropped} messages."
-                )
+            case Retry():
+                while self.article.childElementCount > self._settled:
+                    self.article.lastChild.remove()
+            case ContextTrimmed(dropped, shortened):
+                if dropped:
+                    self.note(_TRIMMED.format(dropped))
+                if shortened:
+                    self.note("A tool's result is too long, so the model sees only part of it.")
             case Error(message):
                 self.note(message, "note bad")
+        if event.kind in ("usage", "context_trimmed"):
+            self._settled = self.article.childElementCount
         self._timer = self._timer or asyncio.get_running_loop().call_later(self._pause, self.draw)
 
     def note(self, text: str, classes: str = "note") -> None:
