@@ -3,9 +3,11 @@
 const { Wllama, LoggerWithoutDebug } = await import("./unbraid/vendor/wllama.js");
 const now = () => performance.now() / 1000;
 
-export async function load(settings) {
+export async function load({ model = "models/smollm2_135m.gguf", ...settings }) {
   const wllama = new Wllama({ default: "stock/wllama.wasm" }, { logger: LoggerWithoutDebug });
-  await wllama.loadModel([await (await fetch("models/smollm2_135m.gguf")).blob()], settings);
+  // A site's compat build is the published one. unbraid patches it as it loads.
+  wllama.setCompat({ worker: "unbraid/compat/wllama.js", wasm: "unbraid/compat/wllama.wasm" });
+  await wllama.loadModel([await (await fetch(model)).blob()], settings);
   return wrap(wllama);
 }
 

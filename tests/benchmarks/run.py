@@ -5,14 +5,17 @@ import json
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).parent
 sys.path.insert(1, str(HERE.parent))
 
+import firefox  # noqa: E402
 import parsing  # noqa: E402
 import python_costs  # noqa: E402
+import speed  # noqa: E402
 from families import FAMILIES  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
 
@@ -21,21 +24,24 @@ from unbraid._resources import WEB  # noqa: E402
 from unbraid._site import cache, chromium, contents, server, wheels  # noqa: E402
 
 IN_PAGE = (
-    "decode",
     "first_token",
     "forced_call",
     "overhead",
-    "quality",
     "valid_calls",
     "detection",
     "rendering",
 )
-GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE)
+GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness")
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
   pyodide.runPython(`import ${name}`);
   return performance.now() / 1000;
+}"""
+ADD_FILES = """async (files) => {
+  pyodide.FS.mkdir("demo");
+  for (const name in files) pyodide.FS.writeFile(name, files[name]);
+  await pyodide.loadPackage("markdown-it-py", { messageCallback() {} });
 }"""
 
 
@@ -49,8 +55,38 @@ def stock_pyodide(site):
 
 
 class Bench:
-    def __init__(self, browser, url, inputs):
-        self.browser, self.url, self.inputs = browser, url, inputs
+    def __init__(self, browser, site, url, inputs):
+        self.browser, self.site, self.url, self.inputs = browser, site, url, inputs
+
+    def rows(self, group):
+        if group in speed.CASES:
+            return speed.rows(speed.CASES[group], self)
+        return self.in_page(group) if group in IN_PAGE else getattr(self, group)()
+
+    def serve(self, path):
+        """Add a file to the site, and give its address."""
+        name = f"{path.parent.name}/{path.name}"
+        self.site[name] = path
+        return self.url + name
+
+    @contextmanager
+    def using(self, name):
+        """Runs Python in "Chromium", in "Firefox", or in Chromium on the "compat build"."""
+        if name == "Firefox":
+            yield self.in_firefox
+            return
+        page, run = self.python()
+        with page:
+            if name == "compat build":
+                page.evaluate("delete WebAssembly.Suspending")
+            yield run
+
+    def in_firefox(self, code):
+        self.site["firefox.html"] = firefox.page_for(f"""
+          await ({START})(["pyodide", "unbraid"]);
+          await ({ADD_FILES})({json.dumps(self.files())});
+          return pyodide.runPythonAsync({json.dumps(code)});""")
+        return firefox.outcome_of(f"{self.url}firefox.html")
 
     def page(self):
         page = self.browser.new_page()
@@ -58,30 +94,28 @@ class Bench:
         page.goto(f"{self.url}blank.html")
         return page
 
-    def python(self):
-        page = self.page()
-        page.evaluate(START, ["pyodide", "unbraid"])
+    def files(self):
         sources = [*HERE.glob("*.py"), *HERE.parent.glob("*.py")]
         files = {path.name: path.read_text() for path in sources}
         files |= {f"demo/{path.name}": path.read_text() for path in WEB.glob("demo/demo/*.py")}
-        page.evaluate(
-            """async (files) => {
-              pyodide.FS.mkdir("demo");
-              for (const name in files) pyodide.FS.writeFile(name, files[name]);
-              await pyodide.loadPackage("markdown-it-py", { messageCallback() {} });
-            }""",
-            files | {"inputs.json": json.dumps(self.inputs)},
-        )
+        return files | {"inputs.json": json.dumps(self.inputs)}
+
+    def python(self):
+        page = self.page()
+        page.evaluate(START, ["pyodide", "unbraid"])
+        page.evaluate(ADD_FILES, self.files())
         prelude = "import json\ninputs = json.load(open('inputs.json'))\n"
         return page, lambda code: page.evaluate("(c) => pyodide.runPythonAsync(c)", prelude + code)
 
     def in_page(self, name):
         page, run = self.python()
-        module = "speed_in_page" if name in ("decode", "quality") else "in_page"
         yield from json.loads(
-            run(f"import {module}\njson.dumps([row async for row in {module}.{name}(inputs)])")
+            run(f"import in_page\njson.dumps([row async for row in in_page.{name}(inputs)])")
         )
         page.close()
+
+    def nearness(self):
+        return speed.nearness_rows(self)
 
     def parser(self):
         return parsing.rows()
@@ -165,9 +199,9 @@ def main():
     ):
         launch = chromium.launch_options(playwright)
         with playwright.chromium.launch_persistent_context(profile, **launch) as browser:
-            bench = Bench(browser, url, inputs)
+            bench = Bench(browser, site, url, inputs)
             for group in options.groups:
-                for row in bench.in_page(group) if group in IN_PAGE else getattr(bench, group)():
+                for row in bench.rows(group):
                     print("|", " | ".join(map(cell, row)), "|", flush=True)
 
 

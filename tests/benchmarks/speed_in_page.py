@@ -1,65 +1,28 @@
-"""The engine's own benchmarks, in the page."""
+"""Times one model in the page, under unbraid and then under stock wllama."""
 
+import json
 from statistics import median
 
-from in_page import GREEDY, STARTER, ask, faster, load_peer, own_run, peer_run, per_token
+from in_page import GREEDY, ask, load_peer, own_run, peer_run, per_token, wait
 
 import unbraid
-from unbraid._models import tuning
-from unbraid._models.gguf import Header
+import unbraid.storage
+
+TOKENS = 24
 
 
-def tuned_settings(engine, cache_values=30 * 3 * 128):
-    header = Header("", "", "", frozenset(), 0, cache_values, 64, 1)
-    on_gpu = engine.device == "webgpu"
-    return tuning.settings(header, STARTER.size, engine.context, engine.threads, on_gpu)
+def figures(runs):
+    """The first run reads the prompt, and the others find it cached."""
+    return {"first_token": wait(runs[0]), "decoding": median(map(per_token, runs))}
 
 
-async def decode(inputs):
-    async with await unbraid.load(STARTER) as engine:
-        peer = await load_peer(engine)
-        for characters, goal in ((0, "1x"), (4200, "2x"), (8500, "1x")):
-            messages = ask(
-                inputs["prose"][5000:][:characters] + "\n\nWrite a long story about a fox."
-            )
-            ours, theirs = [], []
-            for _ in range(3):
-                ours.append(await own_run(engine.generate(messages, max_tokens=40, **GREEDY)))
-                theirs.append(await peer_run(peer.chat, messages=messages, max_tokens=40))
-            size = ours[0]["usage"].prompt_tokens
-            times = (median(map(per_token, runs)) for runs in (ours, theirs))
-            yield faster(f"Decoding at {size:,} tokens of context (ms a token)", *times, goal)
-        await peer.close()
-
-
-CAPITALS = """France Paris, Japan Tokyo, Italy Rome, Spain Madrid, Egypt Cairo,
-Peru Lima, Cuba Havana,
-Kenya Nairobi, Norway Oslo, Greece Athens, Canada Ottawa, Poland Warsaw, Austria Vienna,
-Turkey Ankara, Ireland Dublin, Hungary Budapest, Chile Santiago, Thailand Bangkok,
-Australia Canberra, Vietnam Hanoi"""
-
-
-async def quality(inputs):
-    async with await unbraid.load(STARTER) as engine:
-        variants = {
-            "default": {},
-            "f32": tuned_settings(engine),
-            "q8_0": tuned_settings(engine, 10**5),
-        }
-        right = dict.fromkeys(variants, 0)
-        for name, settings in variants.items():
-            peer = await load_peer(engine, **settings)
-            for country, capital in map(str.split, CAPITALS.split(",")):
-                prompt = engine.prompt(ask(f"What is the capital of {country}?")).text
-                right[name] += (
-                    capital in (await peer_run(peer.raw, prompt=prompt, max_tokens=12))["text"]
-                )
-            await peer.close()
-    for name in ("f32", "q8_0"):
-        yield (
-            f"Capitals named rightly of 20, {name} cache",
-            right[name],
-            right["default"],
-            "",
-            "no worse",
-        )
+async def measure(url, text, threads):
+    messages, options = ask(text), {"max_tokens": TOKENS, **GREEDY}
+    async with await unbraid.load(url, threads=threads, device="cpu") as engine:
+        ours = [await own_run(engine.generate(messages, **options)) for _ in range(3)]
+    await unbraid.storage.delete_model(url)
+    peer = await load_peer(engine, model=url, n_gpu_layers=0)
+    theirs = [await peer_run(peer.chat, messages=messages, **options) for _ in range(3)]
+    await peer.close()
+    prompt = {"tokens": ours[0]["usage"].prompt_tokens, "prompt": engine.prompt(messages).text}
+    return json.dumps({"ours": figures(ours), "stock": figures(theirs), **prompt})
