@@ -4,6 +4,7 @@ Activations are packed in records of 32. A lane of weights meets four bytes of a
 copied into every lane.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,9 @@ _SUMS = {(0, 32): 4, (0, 16): 8, (16, 16): 12}
 """Where the sums of a record's activations are after its scale, by their start and length."""
 
 Totals = list[list[Value]]
-"""A vector of four rows, for each column and each strip."""
+"""A variable of four rows' sums, for each column and each strip."""
+Records = Sequence[tuple[Value, int]]
+"""Where each column's record is: an address and an offset."""
 
 
 @dataclass(frozen=True)
@@ -29,52 +32,64 @@ class Strip:
     bias: Value | None = None
 
 
-class FloatDot:
+class Dot(ABC):
+    """A way to multiply."""
+
+    name: str
+    item_bytes: int
+    """Of one activation in a record."""
+    record_bytes: int
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+
+    @abstractmethod
+    def pack(self, f: Function, floats: Sequence[Value], record: Value) -> None:
+        """Write a record."""
+
+    @abstractmethod
+    def accumulate(
+        self, f: Function, totals: Totals, strips: Sequence[Strip], records: Records, start: int
+    ) -> None:
+        """Add a group's products. It begins `start` activations into each column's record."""
+
+    def operands(self, codes: Sequence[Value]) -> list[Value]:
+        """What the dot instruction takes for these codes."""
+        return list(codes)
+
+    def _pairs(
+        self, f: Function, strips: Sequence[Strip], records: Records, start: int
+    ) -> Iterator[tuple[int, int, Value, Value]]:
+        """The column, the strip and both operands of each product. Each is loaded once."""
+        for step, operands in enumerate(zip(*(strip.operands for strip in strips), strict=True)):
+            weights = [f.let(operand) for operand in operands]
+            for column, (address, offset) in enumerate(records):
+                place = offset + start * self.item_bytes + 4 * step
+                activations = f.let(simd.splat(address, place))
+                for strip, operand in enumerate(weights):
+                    yield column, strip, operand, activations
+
+
+class FloatDot(Dot):
     """Activations stay as they are."""
 
     name = "floats"
     item_bytes = 4
     record_bytes = 4 * RECORD_LENGTH
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
-
     def pack(self, f: Function, floats: Sequence[Value], record: Value) -> None:
-        """Write a record."""
         for index, four in enumerate(floats):
             f.store(record, four, 16 * index)
 
-    def operands(self, f: Function, codes: Sequence[Value]) -> list[Value]:
-        """What the dot instruction takes for these codes."""
-        return list(codes)
-
     def accumulate(
-        self,
-        f: Function,
-        totals: Totals,
-        strips: Sequence[Strip],
-        records: Sequence[tuple[Value, int]],
-        start: int,
+        self, f: Function, totals: Totals, strips: Sequence[Strip], records: Records, start: int
     ) -> None:
-        """Add a group's products. It begins `start` activations into each column's record."""
         for column, strip, weights, activations in self._pairs(f, strips, records, start):
             total = totals[column][strip]
             f.set(total, self.module.multiply_add(weights, activations, total))
 
-    def _pairs(
-        self, f: Function, strips: Sequence[Strip], records: Sequence[tuple[Value, int]], start: int
-    ) -> Iterator[tuple[int, int, Value, Value]]:
-        for step, operands in enumerate(zip(*(strip.operands for strip in strips), strict=True)):
-            weights = [f.let(operand) for operand in operands]
-            for column, (address, offset) in enumerate(records):
-                activations = f.let(
-                    simd.splat(address, offset + start * self.item_bytes + 4 * step)
-                )
-                for strip, operand in enumerate(weights):
-                    yield column, strip, operand, activations
 
-
-class _IntegerDot(FloatDot):
+class _IntegerDot(Dot):
     """Activations are quantised. A record has their codes, then their scale and their sums."""
 
     largest_code: int
@@ -96,19 +111,13 @@ class _IntegerDot(FloatDot):
             simd.across(f, Value.__add__, simd.fold(Value.__add__, half))
             for half in (codes[:4], codes[4:])
         )
-        sums = simd.shuffle(low + high, simd.shuffle(low, high, 0, 4, 1, 5), 0, 2)
-        factors = op(
-            "f32x4.replace_lane 0", simd.to_float(sums), typed(1 / self.operand_factor, "f32")
-        )
+        # The four lanes are scaled alike: one for the scale itself, and then the three sums.
+        sums = simd.to_float(simd.shuffle(low + high, simd.shuffle(low, high, 0, 4, 1, 5), 0, 2))
+        factors = op("f32x4.replace_lane 0", sums, typed(1 / self.operand_factor, "f32"))
         f.store(record, factors * (peak * (1 / self.largest_code)), self.record_bytes - 16)
 
     def accumulate(
-        self,
-        f: Function,
-        totals: Totals,
-        strips: Sequence[Strip],
-        records: Sequence[tuple[Value, int]],
-        start: int,
+        self, f: Function, totals: Totals, strips: Sequence[Strip], records: Records, start: int
     ) -> None:
         steps = len(strips[0].operands)
         runs: dict[tuple[int, int], list[Value]] = {}
@@ -134,13 +143,16 @@ class _IntegerDot(FloatDot):
             for total, bias in zip(totals[column], biases, strict=True):
                 f.set(total, add(bias, own_sum, total))
 
+    @abstractmethod
     def _arrange(self, f: Function, shorts: Sequence[Value]) -> list[Value]:
-        raise NotImplementedError
+        """A record's codes, from vectors of eight."""
 
+    @abstractmethod
     def _dot(self, activations: Value, weights: Value) -> Value:
-        raise NotImplementedError
+        """The dot instruction."""
 
     def _widen(self, run: Value) -> Value:
+        """A run's sum in 32-bit lanes."""
         return run
 
 
@@ -181,7 +193,7 @@ class ShortDot(_IntegerDot):
     operand_factor = 256
     largest_code = (2**31 - 1) // (RECORD_LENGTH * 2**15)
 
-    def operands(self, f: Function, codes: Sequence[Value]) -> list[Value]:
+    def operands(self, codes: Sequence[Value]) -> list[Value]:
         shorts = [code.view("i16x8") for code in codes]
         return [operand for pair in shorts for operand in (pair << 8, pair & 0xFF00)]
 
@@ -192,7 +204,7 @@ class ShortDot(_IntegerDot):
         return op("i32x4.dot_i16x8_s", activations, weights)
 
 
-def dot_for(module: Module, type: WeightType) -> FloatDot:
+def dot_for(module: Module, type: WeightType) -> Dot:
     """The quickest way for a weight type."""
     if type.bits is None:
         return FloatDot(module)

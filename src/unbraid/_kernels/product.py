@@ -27,14 +27,14 @@ from unbraid._kernels.weights import TYPES, Block, WeightType
 
 NAME = "ggml_compute_forward_mul_mat"
 STRIPS = 2
-"""A tile has this many strips of four rows..."""
 COLUMNS = 4
-"""...and up to this many columns. Its sums and operands about fill x86's 16 registers."""
+"""A tile is strips of four rows by columns. Its sums and operands about fill 16 registers."""
 ROWS = 4 * STRIPS
 LONGEST_ROW = 32768
 _PANEL_BYTES = ROWS * LONGEST_ROW * 4
 _MOST_COLUMNS = 128
-_TASKS_PER_THREAD = 4
+_BANDS_PER_THREAD, _BANDS_FOR_ONE_COLUMN = 16, 4
+"""More bands share the work more evenly, and fewer are read from memory more quickly."""
 
 
 def define(module: Module) -> None:
@@ -84,8 +84,8 @@ class _Product:
         batch = f.let(minimum(room, _MOST_COLUMNS) // COLUMNS * COLUMNS)
         batches = f.let(ceil_divide(columns, batch))
         # A task is a band of rows, for one batch of columns of one matrix.
-        wanted = thread.count * select(columns.eq(1), typed(_TASKS_PER_THREAD, f.word), 16)
-        band = f.let(ceil_divide(rows // ROWS, wanted) * ROWS)
+        each = select(columns.eq(1), typed(_BANDS_FOR_ONE_COLUMN, f.word), _BANDS_PER_THREAD)
+        band = f.let(ceil_divide(rows // ROWS, thread.count * each) * ROWS)
         bands = f.let(ceil_divide(rows, band))
         packed = f.let(-1)
         with thread.tasks(bands * batches * result.shape[2] * result.shape[3]) as task:
@@ -156,7 +156,7 @@ class _Product:
             total, record = f.let(typed(0, "f32x4")), f.let(records)
             with self._blocks(f, source + row * stride, quarter * stride, length) as block:
                 for group in self.type.unpack(block):
-                    strip = Strip(self.dot.operands(f, group.codes), group.scale, group.bias)
+                    strip = Strip(self.dot.operands(group.codes), group.scale, group.bias)
                     number, start = divmod(group.start, RECORD_LENGTH)
                     own = (record, number * self.dot.record_bytes)
                     self.dot.accumulate(f, [[total]], [strip], [own], start)
@@ -173,7 +173,7 @@ class _Product:
         panel, source, stride, length = f.parameters
         with self._blocks(f, source, stride, length) as block:
             for group in self.type.unpack(block):
-                vectors = [*self.dot.operands(f, group.codes), group.scale, group.bias]
+                vectors = [*self.dot.operands(group.codes), group.scale, group.bias]
                 start = group.start // self.type.group_length * self.group_bytes
                 for index, one in enumerate(vectors):
                     if one is not None:

@@ -241,7 +241,7 @@ class Module:
         self.functions: dict[str, Function] = {}
 
     def function(self, name: str, *parameters: str, result: str = "") -> Function:
-        """Begin a function."""
+        """Begin a function. One that several callers each write is kept once."""
         self.functions[name] = Function(name, parameters, result, self.word)
         return self.functions[name]
 
