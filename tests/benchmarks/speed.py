@@ -13,7 +13,7 @@ from unbraid._site.cache import cached, run
 
 NATIVE = "node-llama-cpp@3.22.3"
 TASK = "\n\nWrite a long story about a fox."
-CHARACTERS = {40: 0, 520: 2150, 3000: 12_400}
+CHARACTERS = {40: 0, 520: 2440, 3000: 14_000}
 """How much prose makes a prompt of about so many tokens."""
 
 

@@ -45,7 +45,7 @@ def test_every_build_agrees_with_native_llama_cpp(python, page, model_host, serv
     assert agrees()
     python("from unbraid._models import tuning\ntuning.F16_CACHE_BUDGET = 0")
     assert agrees()
-    assert fetched == ["stock", "baseline", "compat", "compat"]
+    assert fetched == ["stock", "baseline", "wasm32", "wasm32"]
 
 
 @pytest.mark.parametrize("architecture", random_models.ARCHITECTURES)

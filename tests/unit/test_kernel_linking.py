@@ -59,7 +59,7 @@ def test_the_stock_patch_gives_the_published_binary():
 def test_the_compat_binary_needs_neither_relaxed_simd_nor_memory64():
     config = wasmtime.Config()
     config.wasm_relaxed_simd = config.wasm_memory64 = config.wasm_multi_memory = False
-    binary = patched(published(COMPAT), vendor("compat.patch"))
+    binary = patched(published(COMPAT), vendor("wasm32.patch"))
     assert binary != published(COMPAT)
     wasmtime.Module.validate(wasmtime.Engine(config), binary)
 

@@ -94,8 +94,8 @@ def test_the_cache_is_f16_unless_memory_is_short():
     [
         (True, True, None, "stock"),
         (True, False, "baseline", "stock"),
-        (False, True, "compat", None),
-        (False, False, "compat", None),
+        (False, True, "wasm32", None),
+        (False, False, "wasm32", None),
     ],
 )
 def test_each_browser_gets_a_binary_that_it_can_run(wide, relaxed_simd, ours, stock):

@@ -16,7 +16,7 @@ and replacing these functions:
 {functions}
 
 stock.patch restores the published binary. baseline.patch gives the modified one without relaxed
-SIMD. compat.patch makes the same modifications to the binary of @wllama/wllama-compat.
+SIMD. wasm32.patch makes the same modifications to the binary of @wllama/wllama-compat.
 """
 
 
@@ -28,7 +28,7 @@ def write(node_modules: Path, folder: Path) -> None:
         "wllama.wasm": fastest,
         "stock.patch": patch(fastest, usual),
         "baseline.patch": patch(fastest, modify(USUAL, usual, relaxed=False)),
-        "compat.patch": patch(compat, modify(COMPAT, compat, relaxed=False)),
+        "wasm32.patch": patch(compat, modify(COMPAT, compat, relaxed=False)),
         "NOTICE": _NOTICE.format(functions="\n".join(f"    {name}" for name in REPLACED)).encode(),
     }
     for name, content in files.items():

@@ -17,7 +17,7 @@ _CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32
 _CONTEXT_STEP = 256
 _GPU_BATCH = 512
-_PRODUCTS_PER_SECOND = {"unbraid": 35_000_000_000, "stock": 4_000_000_000}
+_PRODUCTS_PER_SECOND = {"unbraid": 40_000_000_000, "stock": 4_000_000_000}
 """Weights times prompt tokens that one thread gets through in about a second."""
 
 Kernels = Literal["unbraid", "stock"]
@@ -46,7 +46,7 @@ class Machine:
         if kernels == "stock":
             return "stock" if self.wide else None
         if not self.wide:
-            return "compat"
+            return "wasm32"
         return None if self.relaxed_simd else "baseline"
 
 
