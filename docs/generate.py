@@ -22,10 +22,16 @@ def table(heading: str, columns: str, rows: Iterable[Iterable[str]]) -> Iterator
 def preset_row(name: str) -> list[str]:
     """What a preset says."""
     preset = getattr(presets, name)
-    tags, tools = (
-        "yes" if preset.thinking_tags else "no",
-        "native" if preset.supports_tools else "prompted",
+    tags = (
+        "no"
+        if not preset.thinking_tags
+        else "yes"
+        if preset.enable_thinking
+        else "yes; off by default"
     )
+    # Only a file that can be converted from its publisher's weights has had its template read.
+    native = "native" if preset.convert_from else "native if its template has them"
+    tools = native if preset.supports_tools else "prompted"
     return [f"`{name}`", f"{preset.size / 1e6:,.0f} MB", preset.license, tags, tools]
 
 

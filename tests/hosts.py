@@ -1,18 +1,26 @@
-"""A plain static host with no special headers, which can be made to misbehave."""
+"""A plain static host with no special headers, which can be made to misbehave, and a Hub."""
 
+import json
+import re
 import threading
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+EXPOSED = "Link, RateLimit, Retry-After, X-Error-Code"
 
 
 class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         host = self.server
         host.requests.append((self.path, self.headers["Range"]))
+        host.headers.append(self.headers)
         path = Path(self.translate_path(self.path))
-        if host.status:
+        if host.failures:
+            self.fail(*host.failures.pop(0))
+        elif host.status:
             self.send_error(host.status)
         elif path.suffix == ".gguf" and path.is_file():
             with suppress(ConnectionError):
@@ -20,6 +28,23 @@ class Handler(SimpleHTTPRequestHandler):
         else:
             with suppress(ConnectionError):
                 super().do_GET()
+
+    def fail(self, status, headers=None):
+        """Answer with an error, or "drop" the connection, or "hang"."""
+        if status == "hang":
+            self.server.stopped.wait(60)
+        elif status != "drop":
+            self.answer(status, headers)
+
+    def answer(self, status, headers=None, body=b""):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    def do_OPTIONS(self):
+        self.answer(204, {"Access-Control-Allow-Headers": "authorization, range"})
 
     def send_model(self, data):
         host, wanted = self.server, self.headers["Range"]
@@ -35,6 +60,7 @@ class Handler(SimpleHTTPRequestHandler):
 
     def end_headers(self):
         self.send_header("Access-Control-Allow-Origin", "*")
+        self.send_header("Access-Control-Expose-Headers", EXPOSED)
         self.send_header("Cache-Control", "no-cache")
         super().end_headers()
 
@@ -42,28 +68,100 @@ class Handler(SimpleHTTPRequestHandler):
         pass
 
 
+class HubHandler(Handler):
+    """The Hub's listing of a repository, in pages, and its redirect to a file on another host.
+
+    The folder holds OWNER/REPOSITORY/FILE. A repository named `gated` needs the token `secret`.
+    """
+
+    def do_GET(self):
+        host, url = self.server, urlsplit(self.path)
+        host.requests.append((self.path, None))
+        host.headers.append(self.headers)
+        listing = re.fullmatch(r"/api/models/([^/]+/[^/]+)/tree/main", url.path)
+        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/main/(.+)", url.path)
+        repository = (listing or file or [0, "none"])[1]
+        folder = Path(self.directory, repository)
+        if not folder.is_dir():
+            self.answer(401)  # The Hub does not tell a private repository from none.
+        elif listing:
+            self.send_listing(folder, url)
+        elif folder.name == "gated" and self.headers["Authorization"] != "Bearer secret":
+            self.answer(401, {"X-Error-Code": "GatedRepo"})
+        elif (path := folder / unquote(file[2])).is_file():
+            headers = {"X-Linked-Size": path.stat().st_size, "X-Linked-ETag": f'"{"a" * 64}"'}
+            location = f"{host.files_url}{repository}/{file[2]}"
+            self.answer(302, {"Location": location, "X-Repo-Commit": "b" * 40, **headers})
+        else:
+            self.answer(404, {"X-Error-Code": "EntryNotFound"})
+
+    do_HEAD = do_GET
+
+    def send_listing(self, folder, url):
+        query = parse_qs(url.query)
+        assert query["recursive"][0].lower() == "true"
+        start, paths = int(query.get("cursor", [0])[0]), sorted(folder.rglob("*"))
+        entries = [
+            {"type": "file" if path.is_file() else "directory", "oid": "c" * 40, "size": 1}
+            | {"path": path.relative_to(folder).as_posix()}
+            for path in paths[start : start + 2]
+        ]
+        following = f"{self.server.url}{url.path[1:]}?recursive=true&cursor={start + 2}"
+        link = {"Link": f'<{following}>; rel="next"'} if paths[start + 2 :] else {}
+        self.answer(200, link, json.dumps(entries).encode())
+
+
 class Host(ThreadingHTTPServer):
     status = cut_at = claimed_size = None
     resumes = True
 
-    def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), partial(Handler, directory=folder))
+    def __init__(self, folder, handler):
+        super().__init__(("127.0.0.1", 0), partial(handler, directory=folder))
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.requests = []
+        self.headers = []
+        self.failures = []
+        """What the next requests get, as arguments of `fail`."""
+        self.stopped = threading.Event()
         self.may_close = threading.Event()
         self.may_close.set()
 
     def stop(self):
+        self.stopped.set()
         self.may_close.set()
         self.shutdown()
         self.server_close()
 
 
 @contextmanager
-def static_host(folder):
-    host = Host(folder)
+def static_host(folder, handler=Handler):
+    host = Host(folder, handler)
     threading.Thread(target=host.serve_forever, daemon=True).start()
     try:
         yield host
     finally:
         host.stop()
+
+
+@contextmanager
+def hub_with(folder, files):
+    """A Hub whose files are links to the given ones. `files_host` is where it redirects."""
+    for name, target in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
+    with static_host(folder) as files_host, static_host(folder, HubHandler) as hub:
+        hub.files_host, hub.files_url = files_host, files_host.url
+        yield hub
+
+
+HURRY = """{
+  const real = setTimeout;
+  window.waits = [];
+  window.longestHurried = 15000;
+  setTimeout = (work, ms, ...rest) => {
+    const isHurried = ms >= 500 && ms <= longestHurried;
+    if (isHurried) waits.push(ms);
+    return real(work, isHurried ? ms / 50 : ms, ...rest);
+  };
+}"""
+"""A page's script that notes the waits between tries, and shortens them."""

@@ -27,8 +27,9 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         nargs="+",
         default=[],
-        metavar="PRESET|FILE",
-        help="models to carry: preset names, or TOML or GGUF files (default: the starter)",
+        metavar="MODEL",
+        help="models to carry: preset names, TOML or GGUF files, URLs or "
+        "hf:OWNER/REPOSITORY:Q4_K_M (default: the starter)",
     )
     site.add_argument(
         "--package",

@@ -3,15 +3,15 @@
 import time
 import uuid
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from unbraid import _browser as browser
-from unbraid import presets
 from unbraid._chat.chat import Chat
 from unbraid._chat.saves import Save
-from unbraid._errors import LoadError, StorageError
+from unbraid._errors import StorageError
+from unbraid._models import addresses
 from unbraid._models.preset import Preset
-from unbraid._models.sources import urls_of
 
 __all__ = [
     "CachedModel",
@@ -113,13 +113,7 @@ class CachedModel:
 
 def bundled_models() -> dict[str, Preset | str]:
     """The models that this site carries, by name, each as `load` takes it."""
-    site = browser.site() if browser.IN_BROWSER else None
-    found: dict[str, Preset | str] = {}
-    for name, model in site.models.items() if site else ():
-        preset = getattr(presets, name) if name in presets.names() else None
-        is_preset = preset and model["source"] == (preset.source or preset.convert_from)
-        found[name] = preset if preset and is_preset else model["files"][0].partition("?")[0]
-    return found
+    return addresses.bundled()
 
 
 async def cached_models() -> list[CachedModel]:
@@ -128,20 +122,25 @@ async def cached_models() -> list[CachedModel]:
 
 
 async def is_cached(model: Preset | str) -> bool:
-    """Whether a preset or URL loads without a download."""
-    complete = {entry.url for entry in await cached_models() if entry.complete}
-    urls = files_of(model)
-    return bool(urls) and complete.issuperset(urls)
+    """Whether a model loads without a download."""
+    complete = [entry.url for entry in await cached_models() if entry.complete]
+    return any(set(urls).issubset(complete) for urls in _copies_of(model, complete))
 
 
 async def delete_model(model: CachedModel | Preset | str) -> None:
     """Delete a model from the cache."""
-    await _run("models.remove", [model.url] if isinstance(model, CachedModel) else files_of(model))
+    if isinstance(model, CachedModel):
+        urls = [model.url]
+    else:
+        cached = [entry.url for entry in await cached_models()]
+        urls = list(chain(*_copies_of(model, cached)))
+    await _run("models.remove", urls)
 
 
 def files_of(model: Preset | str) -> list[str]:
-    """The addresses that a model is cached under."""
-    try:
-        return urls_of(Preset("", model) if isinstance(model, str) else model)
-    except LoadError:
-        return []
+    """The addresses that a preset or URL may be cached under."""
+    return list(chain(*_copies_of(model, [])))
+
+
+def _copies_of(model: Preset | str, cached: list[str]) -> list[list[str]]:
+    return addresses.copies_of(addresses.as_preset(addresses.named(model)), cached)

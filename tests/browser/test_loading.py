@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from hosts import HURRY
 from llama_server import program
 from playwright.sync_api import Error
 
@@ -31,7 +32,9 @@ await engine.close()
 
 
 @pytest.mark.parametrize("resumes", [True, False])
-def test_a_download_cut_in_the_middle(python, model_host, resumes):
+def test_a_download_cut_in_the_middle(python, page, model_host, resumes):
+    python("")
+    page.evaluate(HURRY)
     model_host.cut_at, model_host.resumes = 40 * MB, resumes
     with pytest.raises(Error, match=r"broke off.*resume"):
         python(load(model_host))

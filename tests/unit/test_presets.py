@@ -1,5 +1,7 @@
 """Presets."""
 
+import re
+
 import pytest
 
 import unbraid
@@ -37,12 +39,38 @@ def test_each_preset(name, thinks, has_tools):
         (SOURCE + "[sampling]\ntop_p = 3", "top_p"),
         (SOURCE + '[thinking_tags]\nopen_tag = ""', "open_tag"),
         (SOURCE + "[thinking_tags]\nopen = 1", "thinking_tags.open is not"),
+        (SOURCE + "[thinking_sampling]\ntop_p = 3", "top_p"),
+        (SOURCE + "aliases = [1]", "aliases must hold strings"),
         (SOURCE + "size =", "line 2|end of document"),
     ],
 )
 def test_a_wrong_field_is_named(text, field):
     with pytest.raises(UsageError, match=field):
         Preset.from_toml(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "by_default", "thinking", "not_thinking"),
+    [("qwen3_1_7b", True, (0.6, 0.95), (0.7, 0.8)), ("qwen3_5_0_8b", False, (1, 0.95), (1, 1))],
+)
+def test_thinking_has_a_default_and_each_mode_its_sampling(
+    name, by_default, thinking, not_thinking
+):
+    preset = getattr(presets, name)
+    assert (preset.enable_thinking, preset.sampling_for(by_default)) == (
+        by_default,
+        preset.sampling,
+    )
+    for mode, (temperature, top_p) in ((True, thinking), (False, not_thinking)):
+        wanted = {"temperature": temperature, "top_p": top_p, "top_k": 20}
+        assert wanted.items() <= preset.sampling_for(mode).items()
+
+
+@pytest.mark.parametrize("name", ["gemma4_e2b", "llama3_2_1b", "qwen3_0_6b", "qwen3_5_0_8b"])
+def test_a_pinned_preset_also_knows_its_address_on_main(name):
+    preset = getattr(presets, name)
+    on_main, pins = re.subn("/[0-9a-f]{40}/", "/main/", preset.source)
+    assert (pins, preset.aliases) == (1, (on_main,))
 
 
 def test_a_file_saved_on_windows(tmp_path):

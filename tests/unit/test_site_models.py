@@ -1,18 +1,24 @@
-"""How a site gets its models: the fallback to conversion, and what conversion refuses."""
+"""How a site gets its models: from the Hub, from an address, or by conversion."""
 
 import json
+import os
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
-from hosts import static_host
+from hosts import hub_with, static_host
 from huggingface_hub import hf_hub_download
 
-from unbraid import presets
+from unbraid import LoadError, UsageError, presets
+from unbraid._models.hub import Reference, downloadable
 from unbraid._site import models
 from unbraid._site import starter as converter
 from unbraid._site.cache import SetupError
 
 REPOSITORY = presets.smollm2_135m.convert_from
+published = cache(hf_hub_download)
 
 
 def test_a_source_that_cannot_be_had_falls_back_on_conversion(starter, tmp_path, capsys):
@@ -26,6 +32,84 @@ def test_a_source_that_cannot_be_had_falls_back_on_conversion(starter, tmp_path,
         preset.write_text(f'source = "{source}"')
         with pytest.raises(SetupError, match=r"missing\.gguf.*404"):
             models.obtain(str(preset))
+
+
+FILES = [
+    "README.md",
+    "mmproj-F16.gguf",
+    "m-BF16.gguf",
+    "m-F16.gguf",
+    "m-UD-Q4_K_M.gguf",
+    "m-Q4_K_M.gguf",
+    "m.q4_k.gguf",
+    "Q8_0/m-Q8_0-00002-of-00002.gguf",
+    "Q8_0/m-Q8_0-00001-of-00002.gguf",
+]
+
+
+@pytest.mark.parametrize(
+    ("choice", "files", "wanted"),
+    [
+        ("", FILES, "m-Q4_K_M.gguf"),
+        (":q4_k_m", FILES, "m-Q4_K_M.gguf"),
+        (":UD-Q4_K_M", FILES, "m-UD-Q4_K_M.gguf"),
+        (":Q4_K", FILES, "m.q4_k.gguf"),
+        (":F16", FILES, "m-F16.gguf"),
+        (":m-BF16.gguf", FILES, "m-BF16.gguf"),
+        ("", FILES[-3:], FILES[-1]),
+        ("", FILES[:3], "m-BF16.gguf"),
+    ],
+)
+def test_the_file_that_a_reference_means(choice, files, wanted):
+    assert Reference.parse(f"hf:me/m{choice}").pick(files) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "files", "cause"),
+    [
+        ("hf:me/m:Q2_K", FILES, r"no Q2_K file.*m-BF16\.gguf"),
+        ("hf:me/m", FILES[:2], "no GGUF model"),
+        ("hf:me/m:Q8_0", ["big-Q8_0.gguf", "small-Q8_0.gguf"], "several"),
+        ("hf:m", FILES, "OWNER/REPOSITORY"),
+        ("hf:../m", FILES, "OWNER/REPOSITORY"),
+    ],
+)
+def test_a_reference_that_means_no_one_file(text, files, cause):
+    with pytest.raises((LoadError, UsageError), match=cause):
+        Reference.parse(text).pick(files)
+
+
+def test_only_the_hubs_page_about_a_file_is_rewritten(monkeypatch):
+    monkeypatch.delenv("HF_ENDPOINT", raising=False)
+    file = Reference.parse("hf:me/m@refs/pr/1").url_of("a b.gguf")
+    assert file == "https://huggingface.co/me/m/resolve/refs%2Fpr%2F1/a%20b.gguf"
+    assert downloadable(file.replace("resolve", "blob")) == file
+    for other in (f"{file}?download=true", "https://example.com/me/m/blob/main/m.gguf"):
+        assert downloadable(other) == other
+
+
+def test_a_site_gets_a_model_from_the_hub(tmp_path):
+    (small := tmp_path / "small").write_bytes(b"GGUF" + bytes(99))
+    files = dict.fromkeys((f"me/m/{name}" for name in FILES), small)
+    code = """import sys
+from unbraid._site.models import obtain
+for model in map(obtain, sys.argv[1:]):
+    print(model.name, [file.stat().st_size for file in model.files])"""
+    with hub_with(tmp_path / "hub", files) as hub:
+        words = ["hf:me/m:Q8_0", f"{hub.url}me/m/blob/main/m-F16.gguf"]
+        settings = {"HF_ENDPOINT": hub.url[:-1], "HF_HOME": str(tmp_path), "NO_PROXY": "127.0.0.1"}
+        command = [sys.executable, "-c", code, *words]
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.stdout == "m-Q8_0 [103, 103]\nm-F16 [103]\n", done.stderr
+
+
+def test_a_site_tries_a_busy_server_again(starter, tmp_path, monkeypatch):
+    monkeypatch.setenv("UNBRAID_CACHE", str(tmp_path / "cache"))
+    with starter.open("rb") as stream:
+        (tmp_path / "m.gguf").write_bytes(stream.read(99))
+    with static_host(tmp_path) as host:
+        host.failures = [(503,)]
+        assert models.obtain(f"{host.url}m.gguf").files[0].stat().st_size == 99
 
 
 @pytest.mark.parametrize(
@@ -44,7 +128,7 @@ def test_conversion_refuses_other_models_before_the_weights_are_fetched(
 ):
     def download(repository, file):
         assert file.endswith(".json")
-        data = json.loads(Path(hf_hub_download(repository, file)).read_bytes())
+        data = json.loads(Path(published(repository, file)).read_bytes())
         (tmp_path / file).write_text(json.dumps(data | change if file == name else data))
         return tmp_path / file
 

@@ -3,12 +3,18 @@
 
 const CACHE = "unbraid-models-1";
 const PART = 16 << 20;
-const ATTEMPTS = 3;
+const ATTEMPTS = 6;
+const FIRST_WAIT_MS = 500;
+const LONGEST_WAIT_MS = 120_000;
+const ANSWER_MS = 20_000;
 const STALL_MS = 60_000;
+const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
+const MAX_PAGES = 50;
 
 const key = (url, part) => `https://unbraid.invalid/${part}?${encodeURIComponent(url)}`;
 const megabytes = (bytes) => `${Math.ceil(bytes / 1e6).toLocaleString("en")} MB`;
 const fatal = (message) => Object.assign(new Error(message), { code: "fatal" });
+const passing = (message, details) => Object.assign(new Error(message), { code: "passing" }, details);
 
 function cache() {
   if (!globalThis.caches) throw fatal("Models can only be stored on https or localhost. Serve the page from one.");
@@ -25,18 +31,101 @@ async function readIndex(store, url) {
   return Array.isArray(index?.hashes) ? index : null;
 }
 
-async function request(url, options) {
+// One request. An error with the code "passing" is worth another try.
+async function request(url, { signal, token, headers = {} }) {
+  const silence = new AbortController();
+  const timer = setTimeout(() => silence.abort(), ANSWER_MS);
   let response;
   try {
-    response = await fetch(url, { cache: "no-store", ...options });
+    response = await fetch(url, {
+      cache: "no-store",
+      referrerPolicy: "no-referrer", // The Hub refuses pages on some hosts.
+      headers: token ? { ...headers, Authorization: `Bearer ${token}` } : headers,
+      signal: AbortSignal.any([signal, silence.signal]),
+    });
   } catch (error) {
-    options.signal.throwIfAborted();
-    throw new Error(`${url} cannot be reached (${error.message}). Check the address, the connection, and that its server allows CORS.`);
+    signal.throwIfAborted();
+    if (silence.signal.aborted) throw passing(`${url} did not answer in ${ANSWER_MS / 1000} seconds. Try again later.`, { tries: 2 });
+    throw passing(`${url} cannot be reached (${error.message}). Check the address, the connection, and that its server allows CORS.`);
+  } finally {
+    clearTimeout(timer);
   }
-  if (!response.ok && response.status !== 416) {
-    throw fatal(`${url} was not found or was refused (HTTP ${response.status}). Check the address.`);
+  if (response.ok || (response.status === 416 && headers.Range)) return response;
+  response.body?.cancel();
+  throw refusal(url, response, token);
+}
+
+function refusal(url, { status, headers }, token) {
+  if (PASSING_STATUSES.includes(status)) {
+    const waitMs = requestedWait(headers);
+    const why = status === 429 ? "has had too many requests" : "is busy or down";
+    const when = waitMs ? `in ${Math.ceil(waitMs / 1000)} seconds` : "later";
+    return passing(`The server of ${url} ${why} (HTTP ${status}). Try again ${when}.`, { waitMs });
   }
-  return response;
+  const remedy = token ? "Check that the token is valid and has access." : "Pass an access token as load(..., token=...).";
+  if (headers.get("X-Error-Code") === "GatedRepo") {
+    return fatal(`${url} is gated (HTTP ${status}): accept its terms on its page on the Hub. ${remedy}`);
+  }
+  if (status === 401 || status === 403) {
+    return fatal(`${url} was refused (HTTP ${status}): it is gated or private, or the address is wrong. ${remedy}`);
+  }
+  return fatal(`${url} was not found or was refused (HTTP ${status}). Check the address.`);
+}
+
+// Retry-After holds seconds or a date. The Hub says when its limit ends in RateLimit.
+function requestedWait(headers) {
+  const asked = headers.get("Retry-After") ?? headers.get("RateLimit")?.match(/r=0;\s*t=(\d+)/)?.[1];
+  const ms = /^\d+$/.test(asked) ? asked * 1000 : Date.parse(asked) - Date.now();
+  return ms > 0 ? ms : 0;
+}
+
+function sleep(ms, signal) {
+  return new Promise((resolve, reject) => {
+    const stop = () => (clearTimeout(timer), reject(signal.reason));
+    const timer = setTimeout(() => (signal.removeEventListener("abort", stop), resolve()), ms);
+    signal.addEventListener("abort", stop, { once: true });
+  });
+}
+
+// Tries again after ever longer waits. Getting further than ever before starts the count afresh.
+async function retrying(work, signal, progress = () => 0) {
+  for (let failures = 0, furthest = progress(); ; ) {
+    try {
+      return await work();
+    } catch (error) {
+      signal.throwIfAborted();
+      failures = progress() > furthest ? 1 : failures + (error.tries ?? 1);
+      furthest = Math.max(furthest, progress());
+      if (error.code !== "passing" || failures >= ATTEMPTS || error.waitMs > LONGEST_WAIT_MS) throw error;
+      await sleep(Math.max(error.waitMs ?? 0, FIRST_WAIT_MS * 2 ** (failures - 1)), signal);
+    }
+  }
+}
+
+// The items of a JSON list, over all of its pages.
+export async function pages({ url, token }, { signal }) {
+  const items = [];
+  for (let next = new URL(url), count = 0; next?.origin === new URL(url).origin && count < MAX_PAGES; count++) {
+    next = await retrying(async () => {
+      const stalled = new AbortController();
+      const response = await request(next.href, { signal: AbortSignal.any([signal, stalled.signal]), token });
+      const page = await unlessStalled(response.json(), stalled).catch((error) => {
+        throw error.name === "SyntaxError" ? notAList(url) : passing(`The answer from ${url} broke off. Try again.`);
+      });
+      if (!Array.isArray(page)) throw notAList(url);
+      items.push(...page);
+      const link = response.headers.get("Link")?.match(/<([^>]+)>;\s*rel="next"/)?.[1];
+      return link ? new URL(link, url) : null;
+    }, signal);
+  }
+  return items;
+}
+
+const notAList = (url) => fatal(`${url} did not answer with a list of files.`);
+
+function unlessStalled(reading, controller) {
+  const timer = setTimeout(() => controller.abort(new Error("it stalled")), STALL_MS);
+  return reading.finally(() => clearTimeout(timer));
 }
 
 // A compressed response's length is not the file's.
@@ -47,14 +136,14 @@ function totalOf(response) {
 }
 
 // The size of each file, after checking that what is missing has room.
-export async function measure(urls, { signal }) {
+export async function measure({ urls, token }, { signal }) {
   const sizes = [];
   let missing = 0;
   for (const url of urls) {
     const index = await readIndex(await cache(), url);
     let size = index?.size;
     if (!index) {
-      const response = await request(url, { signal });
+      const response = await retrying(() => request(url, { signal, token }), signal);
       size = totalOf(response);
       response.body?.cancel();
     }
@@ -74,12 +163,12 @@ function tooLittleRoom(needed, free) {
 // One download serves all who ask for a file, and stops when the last of them leaves.
 const running = new Map();
 
-function join(url, listener) {
+function join({ url, token }, listener) {
   if (!running.has(url)) {
     const job = { controller: new AbortController(), listeners: new Set() };
     const { signal } = job.controller;
     const tell = (loaded) => job.listeners.forEach((each) => each(loaded));
-    job.file = navigator.locks.request(key(url, "lock"), { signal }, () => obtain(url, signal, tell));
+    job.file = navigator.locks.request(key(url, "lock"), { signal }, () => obtain({ url, token }, signal, tell));
     running.set(url, job);
   }
   const job = running.get(url);
@@ -92,18 +181,18 @@ function join(url, listener) {
   return { file: job.file, withdraw };
 }
 
-export async function open(url, { signal, report, leave }) {
-  const { file, withdraw } = join(url, report);
+export async function open(wanted, { signal, report, leave }) {
+  const { file, withdraw } = join(wanted, report);
   signal.addEventListener("abort", withdraw);
   leave(await file.finally(withdraw));
 }
 
 // For a page to call while Python starts. The file is held until the signal aborts.
 export async function prefetch(urls, signal) {
-  await measure(urls, { signal });
+  await measure({ urls }, { signal });
   for (const url of urls) {
     signal.throwIfAborted();
-    const { file, withdraw } = join(url, () => {});
+    const { file, withdraw } = join({ url }, () => {});
     signal.addEventListener("abort", withdraw);
     await file.catch((error) => {
       withdraw();
@@ -112,7 +201,7 @@ export async function prefetch(urls, signal) {
   }
 }
 
-async function obtain(url, signal, report) {
+async function obtain({ url, token }, signal, report) {
   const store = await cache();
   const state = { index: (await readIndex(store, url)) ?? { size: 0, hashes: [] }, parts: [] };
   for (const hash of state.index.hashes) {
@@ -121,38 +210,37 @@ async function obtain(url, signal, report) {
     state.parts.push(part);
   }
   state.index.complete &&= state.parts.length === state.index.hashes.length;
-  for (let failures = 0; !state.index.complete; ) {
-    const before = state.parts.length;
+  // Not awaited, since Firefox asks the user. Workers cannot ask.
+  if (!state.index.complete) navigator.storage?.persist?.().catch(() => {});
+  const attempt = async () => {
     try {
-      await download(store, url, state, signal, report);
+      while (!state.index.complete) await download(store, { url, token }, state, signal, report);
     } catch (error) {
-      signal.throwIfAborted();
-      if (error.name === "QuotaExceededError") throw tooLittleRoom(state.index.size - before * PART);
-      if (error.code === "fatal") throw error;
-      failures = state.parts.length > before ? 0 : failures + 1;
-      if (failures === ATTEMPTS) {
-        throw new Error(`The download of ${url} broke off (${error.message}). Load it again to resume.`);
-      }
+      if (error.name === "QuotaExceededError") throw tooLittleRoom(state.index.size - state.parts.length * PART);
+      if (error.code === "fatal" || error.code === "passing") throw error;
+      throw passing(`The download of ${url} broke off (${error.message}). Load it again to resume.`);
     }
-  }
+  };
+  await retrying(attempt, signal, () => state.parts.length);
   return new Blob(state.parts);
 }
 
-async function download(store, url, state, outer, report) {
+async function download(store, { url, token }, state, outer, report) {
   const stalled = new AbortController();
   const signal = AbortSignal.any([outer, stalled.signal]);
   let loaded = state.parts.reduce((sum, part) => sum + part.size, 0);
-  const response = await request(url, { signal, headers: loaded ? { Range: `bytes=${loaded}-` } : {} });
+  const response = await request(url, { signal, token, headers: loaded ? { Range: `bytes=${loaded}-` } : {} });
   const version = response.headers.get("ETag") ?? response.headers.get("Last-Modified");
   const size = totalOf(response);
   if (response.status !== 206 || version !== state.index.version || (size && size !== state.index.size)) {
     // The server does not resume, or the file has changed.
     Object.assign(state, { index: { size, version, hashes: [] }, parts: [] });
-    loaded = 0;
     if (response.status !== 200) {
       response.body?.cancel();
+      if (!loaded) throw fatal(`${url} did not send the whole file (HTTP ${response.status}).`);
       return;
     }
+    loaded = 0;
   }
   const { index, parts } = state;
   index.hashes.length = parts.length;
@@ -167,8 +255,7 @@ async function download(store, url, state, outer, report) {
   let pending = [];
   let reported = 0;
   for (;;) {
-    const timer = setTimeout(() => stalled.abort(new Error("it stalled")), STALL_MS);
-    const { done, value } = await reader.read().finally(() => clearTimeout(timer));
+    const { done, value } = await unlessStalled(reader.read(), stalled);
     if (done) break;
     pending.push(value);
     loaded += value.length;

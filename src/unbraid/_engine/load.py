@@ -21,10 +21,13 @@ async def load(
     device: wllama.Device = "auto",
     threads: int | None = None,
     kernels: wllama.Kernels = "unbraid",
+    token: str | None = None,
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Engine:
-    """Start a preset, a GGUF's URL or a picked file. Downloads are cached, and resume.
+    """Start a model. Downloads are cached, and resume.
 
+    `model` is a preset, the name of a preset or a bundled model, a GGUF's URL,
+    `hf:OWNER/REPOSITORY:Q4_K_M` or a picked file. `token` opens a gated model, and is not stored.
     A `chat_template` replaces the model's own, and so decides the format and tool support.
     `kernels="stock"` runs wllama's binary as it is published, for comparison.
     """
@@ -34,13 +37,13 @@ async def load(
             "use unbraid.connect with llama-server, or unbraid.testing.ReplayEngine."
         )
     report = on_progress or (lambda _: None)
-    source = Source(model)
+    source = Source(model, token)
     worker, info = await wllama.start(
         source, report, context=context, device=device, threads=threads, kernels=kernels
     )
     backend = LlamaBackend(worker, info)
     try:
-        known = isinstance(model, Preset)
+        known = source.is_preset
         preset = source.preset if known else replace(source.preset, size=sum(source.sizes))
         engine = Engine(backend, info, preset, chat_template=chat_template, trust_preset=known)
         report(Progress("ready", sum(source.sizes), sum(source.sizes)))

@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +10,14 @@ from typing import Any, Self
 from unbraid._errors import UsageError
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import ThinkingTags
+from unbraid._resources import PRESETS
 from unbraid._templates.adapters import adapter_named
 
 _KINDS: dict[str, type] = {
     "name": str,
     "title": str,
     "source": str,
+    "aliases": list,
     "convert_from": str,
     "size": int,
     "license": str,
@@ -38,7 +41,7 @@ class Preset:
 
     name: str
     source: str = ""
-    """The URL of the GGUF file, or of the first part of a split one."""
+    """The URL of the GGUF file, or of the first part of a split one; or `hf:OWNER/REPO:TYPE`."""
     title: str = ""
     convert_from: str = ""
     """The repository that a site's copy is made from, if there is no `source` to be had."""
@@ -54,6 +57,13 @@ class Preset:
     """Whether the model thinks unless told otherwise, if its template has such a switch."""
     thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
     non_thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    aliases: tuple[str, ...] = ()
+    """Other addresses of the same model. A copy that is cached under one of them is used."""
+
+    @property
+    def origin(self) -> str:
+        """What tells this model from others on a site."""
+        return self.source or self.convert_from
 
     def sampling_for(self, thinking: bool) -> dict[str, float]:
         """The sampling defaults with thinking on or off: that mode's own, over `sampling`."""
@@ -81,6 +91,9 @@ class Preset:
             if "thinking_tags" in data:
                 _check(data["thinking_tags"], _TAG_KINDS, "thinking_tags.")
                 data["thinking_tags"] = ThinkingTags(**data["thinking_tags"])
+            data["aliases"] = tuple(data.get("aliases", ()))
+            if not all(isinstance(alias, str) for alias in data["aliases"]):
+                raise UsageError("aliases must hold strings.")
             if "adapter" in data:
                 adapter_named(data["adapter"])
             for key in ("sampling", "thinking_sampling", "non_thinking_sampling"):
@@ -88,6 +101,17 @@ class Preset:
         except (tomllib.TOMLDecodeError, UsageError) as error:
             raise UsageError(f"The preset {name} is wrong: {error}") from None
         return cls(**{"name": name, **data})
+
+
+def preset_names() -> list[str]:
+    """The name of every preset."""
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+@cache
+def preset_named(name: str) -> Preset:
+    """One of the presets that come with unbraid."""
+    return Preset.from_file(PRESETS / f"{name}.toml")
 
 
 def _check(table: dict[str, Any], kinds: dict[str, type], prefix: str) -> None:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
-from urllib.parse import unquote, urljoin, urlsplit
 
 from unbraid import _browser as browser
 from unbraid._browser import BridgeError, Job
 from unbraid._errors import LoadError, UsageError
+from unbraid._models import addresses, hub
 from unbraid._models.gguf import MAX_HEADER_BYTES, Header, check_magic, header_if_whole, read_header
 from unbraid._models.preset import Preset
 
-_PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf")
+_TOKEN = re.compile(r"[!-~]+")
 _FIRST_READ = 16 << 20
 
 
@@ -35,70 +35,90 @@ class Progress:
         return f"{self.stage} {self.fraction:.0%} of {self.total / 1e6:,.0f} MB"
 
 
-def urls_of(preset: Preset) -> list[str]:
-    """Where a preset's files are. A site's own copy comes first."""
-    site = browser.site()
-    wanted = preset.source or preset.convert_from
-    root, carried = (site.root, site.models) if site else ("", {})
-    for model in carried.values():
-        urls = [root + path for path in model["files"]]
-        address = urls[0].partition("?")[0]
-        if wanted == model["source"] or address in (
-            browser.absolute(wanted),
-            urljoin(root, wanted),
-        ):
-            return urls
-    if not preset.source:
-        raise LoadError(
-            f"The model {preset.name} has no file to download: only sites made by `unbraid serve` "
-            "and `unbraid bundle` carry it. On other pages, use presets.smollm2_360m."
-        )
-    return parts_of(browser.absolute(preset.source))
-
-
-def parts_of(name: str) -> list[str]:
-    """The names of all of a model's files, from the name of any one."""
-    count = int(part[2]) if (part := _PART.search(name)) else 0
-    return [_PART.sub(f"-{n + 1:05}-of-{count:05}.gguf", name) for n in range(count or 1)]
+async def _run(name: str, arguments: Any = None) -> Any:
+    try:
+        return await Job(name, arguments).run()
+    except BridgeError as error:
+        raise LoadError(str(error)) from None
 
 
 class Source:
     """A model's files, wherever they are."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, token: str | None = None) -> None:
+        if token is not None and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
+            raise UsageError("token must be an access token: ASCII text without spaces.")
         self.files: list[Any] = []
         self.urls: list[str] = []
         self.sizes: list[int] = []
-        if isinstance(model, Preset):
-            self.preset = model
-        elif isinstance(model, str):
-            self.preset = Preset(stem_of(unquote(urlsplit(model).path)), model)
+        self._token = token
+        if isinstance(model, Preset | str):
+            model = addresses.named(model)
+            self.preset = addresses.as_preset(model)
         elif files := browser.as_files(model):
             self.files = sorted(files, key=lambda file: str(getattr(file, "name", "")))
-            self.preset = Preset(stem_of(getattr(self.files[0], "name", "model")))
+            self.preset = Preset(addresses.stem_of(getattr(self.files[0], "name", "model")))
         else:
             raise UsageError(
                 f"The model must be a preset, a GGUF's URL or a picked file; got {model!r:.80}."
             )
-        if not self.files:
-            self.urls = urls_of(self.preset)
-        self.label = self.urls[0] if self.urls else f"The file {self.preset.name}"
+        self.is_preset = isinstance(model, Preset)
+
+    @property
+    def label(self) -> str:
+        """What an error calls it."""
+        return self.urls[0] if self.urls else f"The file {self.preset.name}"
 
     async def measure(self, check: Callable[[list[int]], None]) -> None:
-        """Find the sizes and have them checked, before anything is downloaded."""
+        """Find the files, and have their sizes checked before anything is downloaded."""
+        if not self.files:
+            self.urls = await self._locate()
+            if not self.is_preset:
+                self.preset = replace(self.preset, name=addresses.as_preset(self.urls[0]).name)
         if len(self.urls) == 1 and self.preset.size:
             check([self.preset.size])
-        try:
-            sizes = await Job("models.measure", self.urls).run()
-        except BridgeError as error:
-            raise LoadError(str(error)) from None
+        sizes = await _run("models.measure", {"urls": self.urls, "token": self._token})
         self.sizes = sizes or [int(file.size) for file in self.files]
         check(self.sizes)
+
+    async def _locate(self) -> list[str]:
+        """The site's own copy, or else the copy that needs the least downloading."""
+        if own := addresses.site_copy(self.preset):
+            self._token = None
+            return own
+        if not self.preset.source:
+            raise LoadError(
+                f"The model {self.preset.name} has no file to download: only sites made by "
+                "`unbraid serve` and `unbraid bundle` carry it. On other pages, use "
+                "presets.smollm2_360m."
+            )
+        cached = {entry["url"]: entry for entry in await _run("models.list")}
+
+        def progress(urls: list[str]) -> tuple[bool, int]:
+            entries = [cached.get(url, {"complete": False, "size": 0}) for url in urls]
+            return all(one["complete"] for one in entries), sum(one["size"] for one in entries)
+
+        copies = addresses.copies_of(self.preset, list(cached), exact=True)
+        reference = hub.Reference.parse(self.preset.source)
+        if reference and not any(progress(urls)[0] for urls in copies):
+            try:
+                path = reference.pick(await self._paths_in(reference))
+                copies = [addresses.parts_of(reference.url_of(path))]
+            except LoadError:  # Offline, a second choice that was loaded before still serves.
+                copies = addresses.copies_of(self.preset, list(cached))
+                if not any(progress(urls)[0] for urls in copies):
+                    raise
+        return max(copies, key=progress)
+
+    async def _paths_in(self, reference: hub.Reference) -> list[str]:
+        entries = await _run("models.pages", {"url": reference.listing_url, "token": self._token})
+        return [str(entry.get("path")) for entry in entries if isinstance(entry, dict)]
 
     async def fetch(self, report: Callable[[Progress], object]) -> None:
         """Download what the cache lacks."""
         for url in self.urls:
-            job, done = Job("models.open", url), sum(int(file.size) for file in self.files)
+            job = Job("models.open", {"url": url, "token": self._token})
+            done = sum(int(file.size) for file in self.files)
             try:
                 async with aclosing(job.reports()) as updates:
                     async for loaded in updates:
@@ -127,8 +147,3 @@ class Source:
     async def forget(self) -> None:
         """Take files that turned out to be no model out of the cache."""
         await Job("models.remove", self.urls).run()
-
-
-def stem_of(path: str) -> str:
-    """A model's name, from the path of a file."""
-    return _PART.sub("", path.rpartition("/")[2]).removesuffix(".gguf")

@@ -1,22 +1,23 @@
 """The models that a site carries."""
 
-import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
-import httpx
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, list_repo_files
+from huggingface_hub.utils import http_stream_backoff  # type: ignore[attr-defined]
 
 from unbraid import presets
 from unbraid._errors import UsageError
+from unbraid._models import hub
+from unbraid._models.addresses import parts_of, stem_of
 from unbraid._models.gguf import check_magic
 from unbraid._models.preset import Preset
-from unbraid._models.sources import parts_of, stem_of
 from unbraid._site.cache import SetupError, cached, digest
 
 STARTER = "smollm2_135m"
-_HUB_FILE = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/([^/]+)/([^?]+)")
+_TIMEOUT_SECONDS = 20
 _SAMPLE = 1 << 20
 
 
@@ -28,12 +29,21 @@ class Model:
     source: str
     """What a preset must have as its source for this copy to stand in. Empty for a plain file."""
     files: list[Path]
+    aliases: tuple[str, ...] = ()
+    toml: str = ""
+    """The text of a preset that is the user's own."""
 
     def entry(self) -> dict[str, object]:
         """What the site says of it. The version in each address keeps browsers' caches apart."""
         files = [f"models/{file.name}?v={_version(file)}" for file in self.files]
         size = sum(file.stat().st_size for file in self.files)
-        return {"source": self.source, "files": files, "size": size}
+        return {
+            "source": self.source,
+            "aliases": self.aliases,
+            "toml": self.toml,
+            "files": files,
+            "size": size,
+        }
 
 
 def _version(file: Path) -> str:
@@ -47,15 +57,19 @@ def _version(file: Path) -> str:
 
 
 def obtain(word: str) -> Model:
-    """The model that a preset's name, a preset's TOML file or a GGUF file stands for."""
+    """The model that a preset's name, a TOML file, a GGUF file or an address stands for."""
     if word in presets.names():
         return _of_preset(getattr(presets, word), Path())
+    if word.startswith(("hf:", "https://", "http://")):
+        model = _of_preset(Preset(word, word), Path())
+        return replace(model, name=stem_of(model.files[0].name))
     path = Path(word)
     if not path.is_file():
         known = ", ".join(presets.names())
         raise UsageError(f"{word} is neither a file nor a preset. The presets are {known}.")
     if path.suffix == ".toml":
-        return _of_preset(Preset.from_file(path), path.parent)
+        model = _of_preset(Preset.from_file(path), path.parent)
+        return replace(model, toml=path.read_text(encoding="utf-8-sig"))
     return Model(stem_of(path.name), "", _local(path))
 
 
@@ -69,11 +83,11 @@ def _local(first: Path) -> list[Path]:
 
 def _of_preset(preset: Preset, folder: Path) -> Model:
     """The preset's own files, or failing that a conversion of its publisher's weights."""
-    model = Model(preset.name, preset.source or preset.convert_from, [])
+    model = Model(preset.name, preset.origin, [], preset.aliases)
     failures = []
     try:
         if preset.source:
-            return replace(model, files=_fetched(preset.source, folder))
+            return _fetched(model, folder)
     except Exception as error:  # The hub's client has no one base for its failures.
         failures.append(f"from {preset.source}: {error}")
     try:
@@ -87,10 +101,15 @@ def _of_preset(preset: Preset, folder: Path) -> Model:
     raise SetupError(f"The model {preset.name} could not be had " + "\nNor ".join(failures))
 
 
-def _fetched(source: str, folder: Path) -> list[Path]:
-    if "://" not in source:
-        return _local(folder / source)
-    return [_downloaded(url) for url in parts_of(source)]
+def _fetched(model: Model, folder: Path) -> Model:
+    address = hub.downloadable(model.source)
+    if reference := hub.Reference.parse(address):
+        paths = list_repo_files(reference.repository, revision=reference.revision)
+        address = reference.url_of(reference.pick(paths))
+    if "://" not in address:
+        return replace(model, files=_local(folder / address))
+    files = [_downloaded(url) for url in parts_of(address)]
+    return replace(model, files=files, aliases=(*model.aliases, address))
 
 
 def _converted(preset: Preset) -> Path:
@@ -105,15 +124,17 @@ def _converted(preset: Preset) -> Path:
 
 
 def _downloaded(url: str) -> Path:
-    if hub := _HUB_FILE.match(url):
-        return Path(hf_hub_download(hub[1], hub[3], revision=hub[2]))
-    name = httpx.URL(url).path.rpartition("/")[2]
+    if file := hub.Reference.of_url(url):
+        return Path(hf_hub_download(file.repository, file.choice, revision=file.revision))
+    name = Path(unquote(urlsplit(url).path)).name
 
     def make(folder: Path) -> None:
         with (
-            httpx.stream("GET", url, follow_redirects=True) as response,
+            http_stream_backoff("GET", url, timeout=_TIMEOUT_SECONDS) as response,
             (folder / name).open("wb") as file,
         ):
             file.writelines(response.raise_for_status().iter_bytes())
+        with (folder / name).open("rb") as stream:
+            check_magic(stream.read(16), url)
 
     return cached("model", url, f"Downloading {name}", make) / name
