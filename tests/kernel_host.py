@@ -20,7 +20,7 @@ BUILDS = {
 OFFSETS = {"i64": (16, 48, 80, 152, 248, 24), "i32": (8, 40, 56, 128, 176, 16)}
 POOL, STACK_TOP = 1024, 5 << 20
 PARAMS, HEAP = STACK_TOP + 8, STACK_TOP + 4096
-PAGES = 512
+PAGES = 256
 
 
 def stand_in(word, replaced=None):

@@ -72,7 +72,7 @@ def block_length(name):
 class TestEachType:
     def test_odd_sizes_strides_and_threads(self, build, name):
         host, random = Host(build), np.random.default_rng(NAMES.index(name))
-        for threads, columns in enumerate((1, 2, 3, 4, 5, 1, 131, 14), 1):
+        for threads, columns in enumerate((1, 2, 3, 4, 5, 7, 131, 14), 1):
             rows, length = random.integers(12, 150), block_length(name) * random.integers(1, 4)
             matrices = random.integers(1, 3, 2) if columns < 100 else np.ones(2, int)
             weights = random_weights(random, name, (*matrices, rows, length))

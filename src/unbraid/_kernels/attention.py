@@ -32,7 +32,6 @@ HEAD_STEP = 16
 _MOST_QUERIES = 64
 _TILES = {1: 4, 2: 4, 3: 2, 4: 2}
 """How many vectors a tile has for each query, by its number of queries."""
-_CACHE_LINE = 64
 _LOWEST_HALF = -65504.0
 _LOWEST_SCORE = -1e30
 
@@ -142,7 +141,7 @@ def _share_out(module: Module) -> str:
         with f.count(0, key_count, CHUNK) as key:
             _find_cells(f, chunk, cells, key, key_count)
             for cache in (keys, values):
-                _fetch(f, chunk, cache, *heads)
+                _prefetch(f, chunk, cache, *heads)
             with f.count(*heads) as head:
                 begin = f.let(select(head * per_head < first, first, head * per_head))
                 count = minimum((head + 1) * per_head, stop) - begin
@@ -171,19 +170,12 @@ def _find_cells(f: Function, chunk: Value, cells: Tensor, first: Value, key_coun
         f.store(chunk + index * 4, gap, _GAPS)
 
 
-def _fetch(f: Function, chunk: Value, cache: Tensor, first_head: Value, stop_head: Value) -> None:
-    """Bring a chunk into the processor's cache, by reading a word of each line.
-
-    WebAssembly has no prefetch instruction. This short loop keeps many reads in flight, where the
-    conversion would wait for each in turn.
-    """
-    source, stride = f.let(cache.data + first_head * cache.strides[2]), f.let(cache.strides[1])
-    size, seen = f.let((stop_head - first_head) * cache.strides[2]), f.let(typed(0, "i32"))
+def _prefetch(f: Function, chunk: Value, cache: Tensor, first: Value, stop: Value) -> None:
+    """For a range of heads. Those of one cell lie side by side."""
+    source, stride = f.let(cache.data + first * cache.strides[2]), f.let(cache.strides[1])
+    size = f.let(minimum((stop - first) * cache.strides[2], stride))
     with f.count(chunk, chunk + 4 * CHUNK, 4) as place:
-        row = f.let(source + ggml.load_count(f, place, _CELLS) * stride)
-        with f.count(row, row + minimum(size, stride), _CACHE_LINE) as line:
-            f.set(seen, seen | load("i32", line))
-    f.store(chunk, seen, _PANEL)
+        simd.prefetch(f, source + ggml.load_count(f, place, _CELLS) * stride, size, chunk + _PANEL)
 
 
 def _scale(f: Function, target: Value, source: Value, length: Value, factor: Value) -> None:

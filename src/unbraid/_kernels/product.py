@@ -1,14 +1,14 @@
 """The matrix product: rows of weights times columns of activations.
 
-Each thread packs the activations into its own scratch memory. One column, as in decoding, is
-multiplied while the weights are unpacked. For more, a few rows are unpacked into a panel, and every
-column is run against it, a tile at a time.
+Each thread packs the activations into its own scratch memory. Up to four columns, as in decoding,
+are multiplied directly as the weights are unpacked. For more, a few rows are unpacked into a panel,
+and every column is run against it, a tile at a time.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from unbraid._kernels import ggml
+from unbraid._kernels import ggml, simd
 from unbraid._kernels.dots import RECORD_LENGTH, Strip, dot_for
 from unbraid._kernels.ggml import Tensor, Thread
 from unbraid._kernels.wat import (
@@ -33,7 +33,7 @@ ROWS = 4 * STRIPS
 LONGEST_ROW = 32768
 _PANEL_BYTES = ROWS * LONGEST_ROW * 4
 _MOST_COLUMNS = 128
-_BANDS_PER_THREAD, _BANDS_FOR_ONE_COLUMN = 16, 4
+_BANDS_PER_THREAD, _DIRECT_BANDS = 16, 4
 """More bands share the work more evenly, and fewer are read from memory more quickly."""
 
 
@@ -79,12 +79,12 @@ class _Product:
         length, rows, columns = map(f.let, (*weights.shape[:2], result.shape[1]))
         panel = ggml.scratch(f)
         records = f.let(panel + _PANEL_BYTES)
-        column_bytes = f.let(length // RECORD_LENGTH * self.dot.record_bytes)
+        column_bytes = length // RECORD_LENGTH * self.dot.record_bytes
         room = typed(ggml.SCRATCH - _PANEL_BYTES, f.word) // column_bytes
         batch = f.let(minimum(room, _MOST_COLUMNS) // COLUMNS * COLUMNS)
         batches = f.let(ceil_divide(columns, batch))
         # A task is a band of rows, for one batch of columns of one matrix.
-        each = select(columns.eq(1), typed(_BANDS_FOR_ONE_COLUMN, f.word), _BANDS_PER_THREAD)
+        each = select(columns < COLUMNS + 1, typed(_DIRECT_BANDS, f.word), _BANDS_PER_THREAD)
         band = f.let(ceil_divide(rows // ROWS, thread.count * each) * ROWS)
         bands = f.let(ceil_divide(rows, band))
         packed = f.let(-1)
@@ -107,19 +107,31 @@ class _Product:
             )
             source, stride = f.let(weights.row(start, *shared)), f.let(weights.strides[1])
             target = f.let(result.row(first, *outer) + start * 4)
-            with f.when(count.eq(1)):
-                f.do(f.call(self._one_column(), target, source, stride, height, records, length))
-            with f.when(count.ne(1)), f.count(0, height, ROWS) as row:
-                for strip in range(STRIPS):
-                    four = source + (row + 4 * strip) * stride
-                    f.do(f.call(self._unpack(), panel + 16 * strip, four, stride, length))
-                with f.count(0, count, COLUMNS) as column:
-                    place = target + column * result.strides[1] + row * 4
-                    own = records + column * column_bytes
-                    for width in range(1, COLUMNS + 1):
-                        with f.when(minimum(count - column, COLUMNS).eq(width)):
-                            tile = self._tile(width)
-                            f.do(f.call(tile, place, result.strides[1], panel, own, length))
+            arguments = target, result.strides[1], source, stride, height, records, length
+            for width in range(1, COLUMNS + 1):
+                with f.when(count.eq(width)):
+                    f.do(f.call(self._direct(width), *arguments))
+            with f.when(count >= COLUMNS + 1):
+                f.do(f.call(self._tiled(), *arguments, count, panel))
+        return f.name
+
+    def _tiled(self) -> str:
+        """The parameters of `_direct`, and then (columns, panel)."""
+        f = self.module.routine(f"tiled {self.type.name}", 9)
+        target, target_stride, source, stride, rows, records, length, columns, panel = f.parameters
+        row_bytes = f.let(length // self.type.block_length * self.type.block_bytes)
+        with f.count(0, rows, ROWS) as first:
+            with f.count(first, first + ROWS) as row:
+                simd.prefetch(f, source + row * stride, row_bytes, panel)
+            for strip in range(STRIPS):
+                four = source + (first + 4 * strip) * stride
+                f.do(f.call(self._unpack(), panel + 16 * strip, four, stride, length))
+            with f.count(0, columns, COLUMNS) as column:
+                place = target + column * target_stride + first * 4
+                own = records + column * (length // RECORD_LENGTH * self.dot.record_bytes)
+                for width in range(1, COLUMNS + 1):
+                    with f.when(minimum(columns - column, COLUMNS).eq(width)):
+                        f.do(f.call(self._tile(width), place, target_stride, panel, own, length))
         return f.name
 
     def _pack(self) -> str:
@@ -144,27 +156,27 @@ class _Product:
             for row in rows:
                 f.set(row, row + self.type.block_bytes)
 
-    def _one_column(self) -> str:
-        """(target, source, stride, rows, records, length).
+    def _direct(self, width: int) -> str:
+        """(target, its stride, source, its stride, rows, records, length): with no panel.
 
         Each lane takes a quarter of the rows, so that memory is read in four long runs.
         """
-        f = self.module.routine(f"one column {self.type.name}", 6)
-        target, source, stride, rows, records, length = f.parameters
-        quarter = f.let(rows // 4)
+        f = self.module.routine(f"direct {self.type.name} {width}", 7)
+        target, target_stride, source, stride, rows, records, length = f.parameters
+        quarter, size = f.let(rows // 4), self.dot.record_bytes
         with f.count(0, quarter) as row:
-            total, record = f.let(typed(0, "f32x4")), f.let(records)
+            totals, record = [[f.let(typed(0, "f32x4"))] for _ in range(width)], f.let(records)
             with self._blocks(f, source + row * stride, quarter * stride, length) as block:
                 for group in self.type.unpack(block):
                     strip = Strip(self.dot.operands(group.codes), group.scale, group.bias)
                     number, start = divmod(group.start, RECORD_LENGTH)
-                    own = (record, number * self.dot.record_bytes)
-                    self.dot.accumulate(f, [[total]], [strip], [own], start)
-                f.set(
-                    record, record + self.type.block_length // RECORD_LENGTH * self.dot.record_bytes
-                )
-            for lane in range(4):
-                f.do(op(f"v128.store32_lane {lane}", target + (row + quarter * lane) * 4, total))
+                    own = [(record, (number * width + column) * size) for column in range(width)]
+                    self.dot.accumulate(f, totals, [strip], own, start)
+                f.set(record, record + self.type.block_length // RECORD_LENGTH * width * size)
+            for column, (total,) in enumerate(totals):
+                for lane in range(4):
+                    place = target + target_stride * column + (row + quarter * lane) * 4
+                    f.do(op(f"v128.store32_lane {lane}", place, total))
         return f.name
 
     def _unpack(self) -> str:

@@ -8,6 +8,7 @@ from unbraid._kernels.wat import Function, Module, Value, load, op, typed
 _ROUNDER = 1.5 * 2**23
 """Adding this to a small float rounds it to an integer, and leaves that in the low bits."""
 _ROUNDER_BITS = 0x4B400000
+_CACHE_LINE = 64
 _LOWEST_EXPONENT = -87.0
 _LN2_HIGH = 355 / 512
 """Few of its bits are set, so its product with a small integer is exact."""
@@ -59,6 +60,18 @@ def first_lane(value: Value) -> Value:
 def splat(address: Value, offset: int = 0) -> Value:
     """The four bytes at an address, in every lane."""
     return load("f32x4", address, offset, "load32_splat")
+
+
+def prefetch(f: Function, start: Value, size: Value, spare: Value) -> None:
+    """Bring memory into the processor's cache. Four bytes at `spare` are overwritten.
+
+    WebAssembly has no instruction for it. This short loop keeps many reads in flight, where a
+    kernel would wait for each in turn. What it reads is stored, so that no compiler drops it.
+    """
+    start, seen = f.let(start), f.let(typed(0, "i32"))
+    with f.count(start, start + size, _CACHE_LINE) as line:
+        f.set(seen, seen | load("i32", line, 0, "load8_u"))
+    f.store(spare, seen)
 
 
 def to_float(integers: Value) -> Value:

@@ -18,5 +18,6 @@ def refresh(web: Path) -> None:
     from unbraid._kernels.vendor import write  # wasmtime is slow to import.
 
     linked = cached("wllama", key, "Linking the kernels", partial(write, node_modules(web)))
+    shutil.rmtree(stamp.parent, ignore_errors=True)
     shutil.copytree(linked, stamp.parent, dirs_exist_ok=True)
     stamp.write_text(key)
