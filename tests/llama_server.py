@@ -1,6 +1,8 @@
 """Starts a real llama-server on loopback."""
 
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -34,9 +36,10 @@ def free_port():
 @contextmanager
 def llama_server(model, *flags, context=2048):
     port = free_port()
-    command = [program(), "-m", model, "-c", context, "-np", 1, "--port", port, *flags]
+    source = "--models-dir" if model.is_dir() else "-m"
+    command = [program(), source, model, "-c", context, "-np", 1, "--port", port, *flags]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(list(map(str, command)), **quiet) as process:
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, **quiet) as process:
         try:
             url = f"http://127.0.0.1:{port}"
             for _ in range(600):
@@ -47,4 +50,5 @@ def llama_server(model, *flags, context=2048):
                 time.sleep(0.1)
             yield url, process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):  # A router has a process for each model.
+                os.killpg(process.pid, signal.SIGKILL)

@@ -21,10 +21,22 @@ def test_the_preset_example():
     assert unbraid.Preset.from_toml(text).context == 8192
 
 
-def test_links_lead_somewhere():
+def test_every_example_is_run_somewhere():
+    fences = sum(page.read_text(encoding="utf-8").count("```py") for page in PAGES)
+    assert len(examples("cpython")) + len(examples("browser")) == fences > 0
+
+
+def test_links_lead_to_a_page_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings}
+
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+        for path, anchor in links:
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
 
 
 def test_the_reference_has_every_public_name():
@@ -38,7 +50,6 @@ def test_the_generated_page_is_current(tmp_path):
     generator = runpy.run_path(ROOT / "docs/generate.py")
     page = generator["page"](Path(os.environ.get("UNBRAID_TEMPLATES", tmp_path)))
     stored = generator["PAGE"].read_text(encoding="utf-8")
-    assert stored.startswith(page.partition("## Published")[0])
-    names = {line.split("|")[1]: line for line in page.splitlines() if line.startswith("| ")}
-    for line in stored.splitlines():
-        assert not line.startswith("| ") or names.get(line.split("|")[1], line) == line
+    if "UNBRAID_TEMPLATES" not in os.environ:
+        page, stored = (text.partition("## Published")[0] for text in (page, stored))
+    assert stored == page

@@ -28,6 +28,24 @@ async def test_a_key_is_sent_and_never_shown(starter, caplog):
     assert "sesame" not in chat.to_json() + repr(vars(engine)) + caplog.text
 
 
+async def test_a_router_runs_the_model_that_is_named(starter, tmp_path):
+    for name in ("first", "second one"):
+        (tmp_path / f"{name}.gguf").symlink_to(starter)
+    with llama_server(tmp_path, context=512) as (url, _):
+        for name, cause in ((None, "which model"), ("third", "no model 'third'")):
+            with pytest.raises(LoadError, match=f"{cause}.*'first', 'second one'"):
+                await connect(url, model=name)
+        async with await connect(url, model="second one") as engine:
+            assert (engine.preset.name, engine.context) == ("second one", 512)
+            assert (await run(engine, "Hi", grammar='root ::= "ok"'))[0] == "ok"
+
+
+async def test_a_servers_own_penalties_are_known(starter):
+    with llama_server(starter, "--presence-penalty", 1.5) as (url, _):
+        async with await connect(url) as engine:
+            assert engine.preset.sampling == {"presence_penalty": 1.5}
+
+
 async def test_bos_is_not_doubled(starter):
     source = "{{ bos_token }}{{ messages[0].content }}"
     with llama_server(starter, "--override-kv", "tokenizer.ggml.add_bos_token=bool:true") as (

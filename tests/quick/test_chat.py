@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from families import FAMILIES, PLAIN
@@ -236,22 +237,17 @@ async def test_a_restored_chat_renders_the_same_prompt_and_moves_to_any_model(ma
         assert "mint tea" in other.prompts[0]
 
 
-VERSION_1 = {
-    "format": "unbraid-chat",
-    "version": 1,
-    "date": "2027-01-02",
-    "enable_thinking": None,
-    "context": 32768,
-    "dropped": 0,
-    "tokens_per_char": 0.25,
-    "messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hé"}],
-}
+# Release 0.1.0 wrote this: reasoning, calls, a failed tool, a cut-off reply and a trimmed window.
+SAVED = (Path(__file__).parents[1] / "stored/chat-1.json").read_text(encoding="utf-8")
+VERSION_1 = json.loads(SAVED)
 
 
-def test_a_version_1_save_opens_whole():
-    assert (
-        json.loads(Chat.from_json(ReplayEngine([]), json.dumps(VERSION_1)).to_json()) == VERSION_1
-    )
+async def test_a_save_of_the_first_release_opens_whole_and_goes_on(brew):
+    engine = ScriptedEngine(["Yes."], context=VERSION_1["context"])
+    chat = Chat.from_json(engine, SAVED, tools=[brew], auto_warm=False)
+    assert json.loads(chat.to_json()) == VERSION_1
+    assert (await chat.send("Still there?")).content == "Yes."
+    assert chat.messages[:-2] == VERSION_1["messages"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """llama.cpp's completion protocol, which wllama and llama-server share."""
 
+import math
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -89,6 +90,7 @@ class LlamaBackend:
             "timings_per_token": True,
             **request.sampling,
             **({"grammar": grammar} if grammar else {}),
+            **({"n_probs": request.top_tokens} if request.top_tokens else {}),
         }
 
     async def _check(self, request: Request) -> None:
@@ -117,10 +119,17 @@ def _chunk(data: dict[str, Any]) -> Chunk:
             decode_ms=float(timings.get("predicted_ms") or 0),
             finish_reason=choice.get("finish_reason") or "",
         )
-        return Chunk("" + (choice.get("text") or ""), usage)
+        return Chunk("" + (choice.get("text") or ""), usage, _probabilities(choice))
     except (AttributeError, TypeError, ValueError, LookupError):
         message = f"The response is not llama.cpp's: {data!r:.200}"
         raise BackendError(message, recoverable=True) from None
+
+
+def _probabilities(choice: dict[str, Any]) -> dict[str, float] | None:
+    tokens = (choice.get("logprobs") or {}).get("content")
+    if not tokens:
+        return None
+    return {one["token"]: math.exp(one["logprob"]) for one in tokens[0]["top_logprobs"][::-1]}
 
 
 def _explained(error: BackendError) -> Error:

@@ -22,6 +22,8 @@ class ModelInfo:
     eos_token: str = ""
     adds_bos: bool = False
     control_tokens: frozenset[str] = frozenset()
+    parameters: int = 0
+    """How many weights it has; 0 if that is not known."""
     steerable: bool = True
     """It obeys constraints, and goes on from any prompt."""
 

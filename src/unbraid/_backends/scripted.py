@@ -28,14 +28,17 @@ class Scripted(Replay):
     def __init__(self, outputs: Iterable[str], context: int) -> None:
         super().__init__(outputs, context)
         self._author: _Author | None = None
+        self._unwritten = ""
+        """An output that the model was only asked about. It still means it under a new prompt."""
 
     def _pieces(self, request: Request, size: int) -> Iterator[Piece]:
         if self._author is None or self._author.prompt is not request.prompt:
-            output = self._next_output(request)
+            output = self._unwritten or self._next_output(request)
             if not isinstance(output, str):
                 yield from output
                 return
             self._author = _Author(request.prompt, output)
+        self._unwritten = self._author.output if request.top_tokens else ""
         room = int(min(self._context - size, request.sampling.get("max_tokens", self._context)))
         try:
             text = "".join(islice(self._author.write(request), room * CHARS_PER_TOKEN))
@@ -54,6 +57,7 @@ class _Author:
 
     def __init__(self, prompt: Prompt, script: str) -> None:
         self.prompt = prompt
+        self.output = script
         self.is_stuck = False
         """The script has run out inside a value, so the model would never end it."""
         self._script = script

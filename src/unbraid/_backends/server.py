@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
+from urllib.parse import quote
 
 from unbraid._backends.http import Http, NetworkError
 from unbraid._backends.llama import BackendError, Chunks, LlamaBackend, message_of
@@ -29,6 +30,8 @@ class Server:
         self._url = url
         self._http = Http({"Authorization": f"Bearer {api_key}"} if api_key else {})
         self._closed = False
+        self.model: str | None = None
+        """The model that each request names, for a server in router mode."""
 
     async def close(self) -> None:
         """Close the connections."""
@@ -41,6 +44,10 @@ class Server:
 
     async def _text(self, path: str, body: Any) -> AsyncGenerator[str, None]:
         status = 0
+        if self.model and body:
+            body = {**body, "model": self.model}
+        elif self.model:
+            path += f"?model={quote(self.model, safe='')}"
         try:
             async with aclosing(self._http.send(self._url + path, body)) as response:
                 status = await anext(response)
@@ -106,11 +113,15 @@ class ServerBackend(LlamaBackend):
                 raise BackendError(message, recoverable=True)
 
 
-async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
+async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, ModelInfo]:
     """Ask the server about its model."""
     try:
         properties = await server.ask("/props")
-        model = (await server.ask("/v1/models"))["data"][0]
+        model = await _listed_model(server, url, name)
+        if properties.get("role") == "router":
+            server.model = model["id"]
+            properties = await server.ask("/props")  # This loads the model.
+            model = await _listed_model(server, url, server.model)
         added = await server.ask("/tokenize", {"content": "", "add_special": True})
         info = ModelInfo(
             chat_template=properties.get("chat_template_tool_use") or properties["chat_template"],
@@ -120,6 +131,7 @@ async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
             eos_token=properties["eos_token"],
             adds_bos=bool(added["tokens"]),
             control_tokens=await _control_tokens(server, model["meta"]["n_vocab"]),
+            parameters=int(model["meta"].get("n_params") or 0),
         )
         defaults = properties["default_generation_settings"].get("params") or {}
         # The decoder has to know of the server's own penalties, to lift them inside calls.
@@ -133,6 +145,17 @@ async def describe(server: Server, url: str) -> tuple[Preset, ModelInfo]:
     except (ValueError, TypeError, LookupError, AttributeError):
         raise LoadError(f"The server at {url} {_HINTS[404]}.") from None
     return Preset(model["id"], url, context=info.context, sampling=penalties), info
+
+
+async def _listed_model(server: Server, url: str, name: str | None) -> dict[str, Any]:
+    """The model of that name, or the only one."""
+    listed = (await server.ask("/v1/models"))["data"]
+    found = [one for one in listed if name in (None, one["id"], *one.get("aliases", ()))]
+    if len(found) != 1:
+        names = ", ".join(repr(one["id"]) for one in listed) or "none"
+        problem = f"has no model {name!r}" if name else "needs to be told which model to run"
+        raise LoadError(f"The server at {url} {problem}. Pass one of these as model: {names}.")
+    return dict(found[0])
 
 
 async def _control_tokens(server: Server, vocabulary_size: int) -> frozenset[str]:

@@ -62,7 +62,6 @@ class Chat:
         self._told = ContextTrimmed(0)
         self._auto_warm = auto_warm
         self._warming: asyncio.Task[None] | None = None
-        self._one_at_a_time = asyncio.Lock()
         self._running: RunningTurn | None = None
         self._turn: Callable[[], Turn | None] = lambda: None
         self._warm_in_background()
@@ -192,34 +191,36 @@ class Chat:
                 "send was called inside a turn of the same chat, and would wait for it for ever. "
                 "Let that turn end first, or use another Chat or engine.respond."
             )
-        async with self._one_at_a_time:
-            self._stop_warming()
-            messages, dropped = self._messages, self._window.dropped
-            asked = self._open_turn(text)
-            running = self._running = RunningTurn(messages, self._tools, self._approve, outcome)
-            self._turn, has_ended, is_refused = turn, False, False
-            _inside.set((*(one for one in _inside.get() if one()), weakref.ref(running)))
+        while self._running:
+            await self._running.ended.wait()
+        self._stop_warming()
+        messages, dropped = self._messages, self._window.dropped
+        asked = self._open_turn(text)
+        running = self._running = RunningTurn(messages, self._tools, self._approve, outcome)
+        self._turn, is_whole, is_refused = turn, False, False
+        _inside.set((*(one for one in _inside.get() if one()), weakref.ref(running)))
 
-            async def ask(step: int) -> tuple[Response, list[Event]]:
-                return await self._ask(options | ({"tool_choice": "auto"} if step else {}))
+        async def ask(step: int) -> tuple[Response, list[Event]]:
+            return await self._ask(options | ({"tool_choice": "auto"} if step else {}))
 
-            try:
-                async with aclosing(running.run(ask, max_steps)) as events:
-                    async for event in events:
-                        self._told = event if event.kind == "context_trimmed" else self._told
-                        yield event
-                has_ended = True
-            except UnbraidError:
-                is_refused = True
-                raise
-            finally:
-                self._running = None
-                is_refused |= bool(outcome.error and outcome.error.prompt_tokens is not None)
-                if messages[-1] is asked and is_refused:  # It would block every later turn.
-                    messages.pop()
-                    self._window.dropped = dropped
-                elif outcome.error or not has_ended:
-                    running.stop(messages)
+        try:
+            async with aclosing(running.run(ask, max_steps)) as events:
+                async for event in events:
+                    self._told = event if event.kind == "context_trimmed" else self._told
+                    yield event
+            is_whole = not outcome.error
+        except UnbraidError:
+            is_refused = True
+            raise
+        finally:
+            self._running = None
+            running.ended.set()
+            is_refused |= bool(outcome.error and outcome.error.prompt_tokens is not None)
+            if messages[-1] is asked and is_refused:  # It would block every later turn.
+                messages.pop()
+                self._window.dropped = dropped
+            elif not is_whole:
+                running.stop(messages)
         self._warm_in_background()
 
     def _open_turn(self, text: str | None) -> Message | None:

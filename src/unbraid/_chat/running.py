@@ -1,5 +1,6 @@
 """A turn in progress: its steps, its tools, and the history that it leaves however it ends."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -27,6 +28,7 @@ class RunningTurn:
         approve: Approve | None,
         outcome: Outcome,
     ) -> None:
+        self.ended = asyncio.Event()
         self._messages = messages
         self._tools = tools
         self._approve = approve

@@ -99,14 +99,28 @@ class Attempt:
                 return "", True
         chunk = yield request
         if isinstance(chunk, Error):
-            fills_context = self.has_begun and chunk.prompt_tokens is not None
-            self.cut_off = "length" if fills_context else chunk
+            self._fail(chunk)
             return "", True
         self.has_begun = True
         self.usage = _total(self._spent, chunk.usage)
         if (reason := chunk.usage.finish_reason) not in ("", "stop"):
             self.cut_off = reason
         return chunk.text, bool(reason)
+
+    def peek(self, request: Request) -> Steps[Chunk | None]:
+        """The first chunk of a request, which is no part of the reply."""
+        chunk = None if self.is_over else (yield request)
+        if isinstance(chunk, Error):
+            self._fail(chunk)
+            return None
+        if chunk:
+            self.has_begun = True
+            self.usage = _total(self.usage, replace(chunk.usage, output_tokens=0))
+        return chunk
+
+    def _fail(self, error: Error) -> None:
+        fills_context = self.has_begun and error.prompt_tokens is not None
+        self.cut_off = "length" if fills_context else error
 
     def _continuing(self, request: Request) -> Request:
         sampling = dict(request.sampling)

@@ -1,15 +1,17 @@
 """The machine that gets one reply written: it gives requests, and takes their chunks back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from unbraid._decoding.asking import log_odds_of_a_call
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.demands import Demands
 from unbraid._decoding.requests import Chunk, Request
 from unbraid._decoding.steering import Steering
 from unbraid._errors import TemplateError
 from unbraid._events import Error, Event, Message, ParseResult, Retry, ToolResult, Usage
+from unbraid._templates.guides import Question
 from unbraid._templates.prompt import Prompt
 from unbraid._tools.toolset import problem_with
 
@@ -42,7 +44,7 @@ class Decoder:
         self._context = context
         self._can_steer = can_steer
         self._attempts = MAX_ATTEMPTS if can_steer and not demands.grammar else 1
-        self._shown = self._latest = self._new_attempt([], None, 1)
+        self._shown = self._latest = self._new_attempt(render([]), None, 1)
         self._taken = 0
         self._ready: list[Event] = []
         self._problem = ""
@@ -79,12 +81,13 @@ class Decoder:
             self._ready += self._shown.events[self._taken :]
             self._taken = len(self._shown.events)
 
-    def _new_attempt(self, feedback: list[Message], spent: Usage | None, number: int) -> Attempt:
-        prompt = self._render(feedback)
+    def _new_attempt(self, prompt: Prompt, spent: Usage | None, number: int) -> Attempt:
         return Attempt(prompt, self._demands, spent, self._can_steer, number == self._attempts)
 
     def _run(self) -> Steps[None]:
         feedback: list[Message] = []
+        if self._demands.question and self._can_steer:
+            feedback += yield from self._ask(self._demands.question)
         for number in range(1, self._attempts + 1):
             attempt = self._latest
             if self._can_steer:
@@ -101,10 +104,25 @@ class Decoder:
                 break
             feedback += _feedback(attempt, reply, self._problem)
             try:
-                self._latest = self._new_attempt(feedback, attempt.usage, number + 1)
+                self._latest = self._new_attempt(self._render(feedback), attempt.usage, number + 1)
             except TemplateError:
                 break
         self._ready.append(self._end(self._shown))
+
+    def _ask(self, question: Question) -> Steps[Sequence[Message]]:
+        """Settle whether the reply is calls. Returns the messages that a no adds to the prompt."""
+        asked, demands = self._latest, self._demands
+        follow_up: Sequence[Message] = ()
+        if (yield from log_odds_of_a_call(asked)) >= question.least_log_odds:
+            self._demands = replace(demands, must_call=True)
+        elif demands.answer:
+            self._demands = replace(demands, tools={})
+        else:
+            self._demands, follow_up = replace(demands, has_declined=True), question.follow_up
+        prompt = self._render(list(follow_up)) if follow_up else asked.prompt
+        self._shown = self._latest = self._new_attempt(prompt, asked.usage, 1)
+        self._latest.has_begun, self._latest.cut_off = asked.has_begun, asked.cut_off
+        return follow_up
 
     def _judge(self, attempt: Attempt, reply: ParseResult) -> str:
         """Why a finished reply is refused, if it is."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from unbraid._decoding.gbnf import Grammar
 from unbraid._decoding.requests import Request
+from unbraid._templates.guides import Question
 from unbraid._templates.prompt import Prompt
 from unbraid._tools.answer import Answer
 from unbraid._tools.tool import Tool
@@ -20,7 +21,12 @@ class Demands:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """The tools that may be called."""
     must_call: bool = False
-    """The reply is one call, and no text."""
+    """The reply is calls, and no text."""
+    one_call: bool = False
+    question: Question | None = None
+    """Set if the model is to be asked whether to call a tool, and not left to decide."""
+    has_declined: bool = False
+    """It was asked, and said no."""
     answer: Answer | None = None
     thinking: bool = True
     thinking_budget: int | None = None

@@ -38,15 +38,21 @@ def choose(attempt: Attempt, options: list[Constraint]) -> Steps[tuple[int, str]
     Returns its index, and the text so far, which the caller is to write. Of several options that
     the text completes, the first is taken.
     """
-    held: list[str] = []
 
-    def fitting() -> dict[int, State]:
-        states = (State.of(option).after("".join(held)) for option in options)
+    def fitting(text: str) -> dict[int, State]:
+        states = (State.of(option).after(text) for option in options)
         return {index: state for index, state in enumerate(states) if state}
 
-    yield from _follow(attempt, State.of(choice(*options)), held, lambda _: len(fitting()) < 2)
-    states = fitting()
-    return min(states, key=lambda index: not states[index].may_end, default=0), "".join(held)
+    text = yield from begin(attempt, choice(*options), lambda text: len(fitting(text)) < 2)
+    states = fitting(text)
+    return min(states, key=lambda index: not states[index].may_end, default=0), text
+
+
+def begin(attempt: Attempt, constraint: Constraint, is_enough: Callable[[str], bool]) -> Steps[str]:
+    """The start of a constrained text. It is not yet part of the reply."""
+    held: list[str] = []
+    yield from _follow(attempt, State.of(constraint), held, lambda _: is_enough("".join(held)))
+    return "".join(held)
 
 
 def _follow(

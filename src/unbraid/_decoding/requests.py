@@ -22,6 +22,8 @@ class Request:
     stop: Sequence[str] = ()
     preserved_tokens: Sequence[str] = ()
     constraint: Constraint | None = None
+    top_tokens: int = 0
+    """How many of the likeliest tokens each chunk is to list."""
 
     @property
     def text(self) -> str:
@@ -36,3 +38,5 @@ class Chunk:
     text: str
     usage: Usage
     """The cost of the request so far, so that it is known however early the request is left."""
+    probabilities: Mapping[str, float] | None = None
+    """Of the likeliest tokens in this one's place, before any constraint or sampling."""

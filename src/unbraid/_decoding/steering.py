@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.calls import Call, Calls
-from unbraid._decoding.constraints import NOTHING, Constraint, sequence
-from unbraid._decoding.following import choose, follow
+from unbraid._decoding.constraints import ANYTHING, NOTHING, Constraint, characters, sequence
+from unbraid._decoding.following import begin, choose, follow
 from unbraid._decoding.matching import State
 from unbraid._decoding.requests import NO_PENALTIES
 from unbraid._decoding.values import SPACE, Json
@@ -43,6 +43,8 @@ class Steering:
         if self._is_forced:
             yield from self._forced()
             return
+        if self._demands.has_declined:
+            yield from self._start_in_words()
         if is_retry and self._format.own_calls:
             if (yield from self._free(lambda: self._has_named_a_tool)):
                 return
@@ -50,6 +52,15 @@ class Steering:
             if state := State.of(self._call()).after(attempt.raw[start:] if start >= 0 else "\0"):
                 yield from follow(attempt, state)
         yield from self._free()
+
+    def _start_in_words(self) -> Steps[None]:
+        """A model that has declined to call a tool may still start a call out of habit."""
+        attempt, opener = self._attempt, self._format.own_calls[0].section_open
+        text = yield from begin(attempt, ANYTHING, lambda text: not opener[:-1].startswith(text))
+        if text.startswith(opener[:-1]):
+            other = sequence(characters(f"{opener[0]} \n", negated=True), ANYTHING)
+            text = yield from begin(attempt, other, bool)
+        attempt.write(text)
 
     def _forced(self) -> Steps[None]:
         """Free reasoning, then calls or a value."""
@@ -105,10 +116,10 @@ class Steering:
         return True
 
     def _calls(self) -> Constraint:
-        """The section of calls: one call if it is forced, and otherwise as many as are meant."""
+        """The section of calls: one call, or as many as are meant."""
         call = self._call()
         syntax = call.syntax
-        calls = sequence(call, syntax.section_close) if self._demands.must_call else Calls(call)
+        calls = sequence(call, syntax.section_close) if self._demands.one_call else Calls(call)
         whole = sequence(syntax.section_open, calls)
         if self._attempt.raw:
             return sequence(self._gap(), whole)

@@ -8,9 +8,16 @@ from unbraid._errors import UsageError
 
 
 async def connect(
-    url: str, *, api_key: str | None = None, chat_template: str | None = None
+    url: str,
+    *,
+    model: str | None = None,
+    api_key: str | None = None,
+    chat_template: str | None = None,
 ) -> Engine:
-    """Use the model of a running `llama-server`. Prompts are sent to it."""
+    """Use the model of a running `llama-server`. Prompts are sent to it.
+
+    `model` names one of the models of a server in router mode.
+    """
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
         raise UsageError(
@@ -22,7 +29,7 @@ async def connect(
     url = url.rstrip("/").removesuffix("/v1")
     server = Server(url, api_key)
     try:
-        preset, info = await describe(server, url)
+        preset, info = await describe(server, url, model)
         return Engine(ServerBackend(server, info), info, preset, chat_template=chat_template)
     except BaseException:
         await server.close()

@@ -18,6 +18,8 @@ from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import Format
 from unbraid._templates.detect import detect
+from unbraid._templates.guides import guide_for
+from unbraid._templates.history import read_messages
 from unbraid._templates.probe import Template
 from unbraid._templates.prompt import Prompt, format_chat
 from unbraid._tools.answer import Answer
@@ -61,6 +63,9 @@ class Engine:
         self.format: Format = detected.format
         """The format of the latest `generate`, with its tools, for `parse(output, engine)`."""
         self.queue = Queue(backend)
+        self._guide = (
+            None if self.supports_tools else guide_for(self.chat_template, info.parameters)
+        )
 
     def prompt(
         self,
@@ -81,7 +86,7 @@ class Engine:
             eos_token=self.info.eos_token,
             adapter=self.preset.adapter,
             control_tokens=self.info.control_tokens,
-            prompted_tools=bool(tools) and not self.supports_tools,
+            prompted_tools=bool(tools) and (self._guide or False),
             date=date,
         )
         _check_encoding(prompt.text)
@@ -146,6 +151,9 @@ class Engine:
                 format = replace(format, calls_before=calls_before + refused)
             return replace(prompt, format=format)
 
+        is_open = demands.tools and not (demands.must_call or demands.grammar)
+        if self._guide and is_open and (last := read_messages(history)[-1:]):
+            demands = replace(demands, question=self._guide.question_after(last[0]))
         return Response.of(self.queue, Decoder(render, demands, self.context, self.info.steerable))
 
     def demands(
@@ -179,6 +187,7 @@ class Engine:
             grammar=Grammar(grammar) if grammar else None,
             tools=allowed_tools(tools_by_name(tools), tool_choice),
             must_call=must_call,
+            one_call=must_call,
             answer=None if schema is None else Answer(schema),
             thinking=self._thinks(enable_thinking),
             thinking_budget=thinking_budget,

@@ -10,21 +10,11 @@ from unbraid._parsing.format import TAGGED_JSON, Format
 from unbraid._parsing.markers import TOKEN_PART, atoms, is_marker
 from unbraid._parsing.parser import parse
 from unbraid._parsing.schemas import as_function
-from unbraid._parsing.writer import dumps
 from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
+from unbraid._templates.guides import ToolGuide, guide_for
 from unbraid._templates.history import CheckedMessage, read_messages
 from unbraid._templates.probe import Template
-
-_TOOL_GUIDE = """\
-You can use these tools:
-{tools}
-
-To use one, write its name and arguments as JSON between these tags:
-<tool_call>
-{{"name": "NAME", "arguments": {{"PARAMETER": "VALUE"}}}}
-</tool_call>
-Its result then comes back to you. When no tool is needed, just answer."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +65,7 @@ def format_chat(
     eos_token: str | None = "",
     adapter: str | None = None,
     control_tokens: frozenset[str] = frozenset(),
-    prompted_tools: bool = False,
+    prompted_tools: bool | ToolGuide = False,
     date: datetime.date | None = None,
 ) -> Prompt:
     """Render OpenAI-shaped messages with a model's chat template.
@@ -93,14 +83,15 @@ def format_chat(
         raise UsageError("messages is empty; give at least one message.")
     if prompted_tools or not format.own_calls:
         conventions = replace(conventions, renders_calls=False, has_tool_role=False)
-    if prompted_tools:
-        format = replace(format, calls=TAGGED_JSON, channels=None, opening="")
+    guide = guide_for(template) if prompted_tools is True else prompted_tools or None
+    if guide:
+        format = replace(format, calls=guide.syntax, channels=None, opening="")
     own = markers_of(format)
     framing = detected.markers | control_tokens | own.intersection(format.stop)
     escaped = escape(checked, functions, framing, own.difference(format.stop))
     checked, shown = escaped.messages, escaped.functions
-    if prompted_tools and functions:
-        checked, shown = _with_guide(checked, shown), []
+    if guide and functions:
+        checked, shown = guide.added_to(checked, shown), []
     if detected.listing and shown:
         shown = detected.listing.fit(shown)
     text = source.render(
@@ -146,12 +137,3 @@ def _with_reasoning_apart(
             quoted.update(tags for tags in known if tags.open_tag in text)
         result.append(message)
     return result
-
-
-def _with_guide(
-    checked: list[CheckedMessage], functions: list[dict[str, Any]]
-) -> list[CheckedMessage]:
-    guide = _TOOL_GUIDE.format(tools="\n".join(map(dumps, functions)))
-    if checked[0].role != "system":
-        return [CheckedMessage("system", guide), *checked]
-    return [replace(checked[0], content=f"{checked[0].content}\n\n{guide}"), *checked[1:]]
