@@ -20,6 +20,8 @@ def blocks(language):
 
 def examples(place):
     def place_of(code):
+        if "smollm2_1_7b" in code:
+            return "large"
         return "browser" if re.search(r"\.load\(|storage", code) else "cpython"
 
     return {name: code for name, code in blocks("python").items() if place_of(code) == place}

@@ -45,9 +45,10 @@ SCHEMAS = {
         {"ab": 1, "a": "", "": 2},
         {"a": 1},
     ),
+    "no keys listed": ({"type": "object", "properties": {}}, {"a": 1}, []),
     "many keys": (record(**MANY), dict.fromkeys(reversed(MANY), 1), {"key_0": 1}),
     "dependent": (
-        {"properties": {"a": WHOLE, "b": WHOLE}, "dependentRequired": {"a": ["b"]}},
+        {"properties": {"a": WHOLE}, "dependentRequired": {"a": ["b"]}},
         {"a": 1, "b": 2},
         {"a": 1},
     ),

@@ -23,7 +23,7 @@ def test_the_preset_example():
 
 def test_every_example_is_run_somewhere():
     fences = sum(page.read_text(encoding="utf-8").count("```py") for page in PAGES)
-    assert len(examples("cpython")) + len(examples("browser")) == fences > 0
+    assert sum(len(examples(place)) for place in ("cpython", "browser", "large")) == fences > 0
 
 
 def test_links_lead_to_a_page_and_a_heading():

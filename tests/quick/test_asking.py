@@ -58,7 +58,7 @@ async def test_a_model_that_declines_answers_in_words_on_the_cached_prompt(size)
     chat = Chat(engine, tools=TOOLS)
     turn = chat.send("Hello")
     assert (await turn).content == "<b>Hi</b> there."
-    assert turn.prompt.text.startswith(engine.prompts[0])
+    assert turn.prompt.text.startswith(engine.prompts[0].removesuffix("assistant\n"))
     assert [message["content"] for message in chat.messages] == ["Hello", "<b>Hi</b> there."]
 
 

@@ -13,7 +13,7 @@ import pytest
 from families import FAMILIES, PLAIN
 from helpers import HELLO, calls, collect, previews
 
-from unbraid import ParseResult, TemplateError, ToolCall, format_chat, parse
+from unbraid import ParseResult, TemplateError, Tool, ToolCall, format_chat, parse
 from unbraid._parsing.writer import Writer
 from unbraid.testing import ScriptedEngine
 
@@ -120,3 +120,31 @@ async def test_a_sound_reply_is_not_changed(name, choice):
         assert json.dumps(calls(response.result)) == json.dumps(meant)
         assert previews(events) == [args for _, args in meant]
         assert response.result.finish_reason == "stop"
+
+
+def damaged(rng, text):
+    """The text with a stretch cut off, left out, or put in from elsewhere in it."""
+    start, end = sorted(rng.randrange(len(text) + 1) for _ in range(2))
+    at = rng.randrange(len(text) + 1)
+    return rng.choice(
+        [text[:end], text[:start] + text[start + 3 :], text[:at] + text[start:end] + text[at:]]
+    )
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("choice", ["auto", "required"])
+async def test_a_damaged_reply_never_gives_a_call_that_would_be_refused(name, choice):
+    for seed in range(2):
+        rng, options = random.Random(f"{name} {choice} {seed}"), {"tool_choice": choice}
+        engine = ScriptedEngine([], chat_template=FAMILIES[name])
+        reply, _ = random_reply(rng, engine.respond(HELLO, tools=TOOLS).prompt.format, "brew")
+        outputs = [damaged(rng, reply) for _ in range(3)]
+        engine = ScriptedEngine(outputs, chat_template=FAMILIES[name])
+        response = engine.respond(HELLO, tools=TOOLS, max_tokens=900, **options)
+        *events, end = await asyncio.wait_for(collect(response), 60)
+        assert end.kind in ("usage", "error")
+        assert ParseResult.from_events(events) == response.result
+        for call in response.result.tool_calls:
+            assert call.name in NAMES
+            assert Tool.of(TOOLS[0]).problem(call.args) == ""
+            assert call in parse(response.raw, response.prompt.format).tool_calls

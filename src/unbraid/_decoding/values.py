@@ -41,6 +41,7 @@ _WHOLE_PART = choice("0", sequence(characters("", "19"), optional(_DIGITS)))
 _COMMA = sequence(",", SPACE)
 _MAX_LISTED = 256
 _KINDS = ("null", "boolean", "number", "string", "array", "object")
+_MAY_NEED_KEYS = {"if", "dependencies", "dependentRequired", "dependentSchemas", "minProperties"}
 _IMPLYING = {"object": {"properties", "required"}, "array": {"items", "prefixItems"}}
 
 
@@ -92,7 +93,7 @@ class Json(Derived):
         if kind == "array":
             return self._array(shape)
         if kind == "object":
-            is_open = "properties" not in shape and shape.get("additionalProperties") is not False
+            is_open = not shape.get("properties")
             key = BARE_KEY if self.quote else ANY_CHARACTER
             content = members(shape, self._member, _COMMA, key, is_open)
             return sequence("{", SPACE, content, SPACE, "}")
@@ -209,7 +210,8 @@ def members(
 ) -> Members:
     """An object's members. `member` writes one, from its key and the schema of its value."""
     required, other = required_keys(shape), shape.get("additionalProperties", is_open)
-    if shape.get("patternProperties") or shape.keys() & {"if", "dependentSchemas", "dependencies"}:
+    is_closed = shape.get("additionalProperties") is False
+    if shape.get("patternProperties") or (shape.keys() & _MAY_NEED_KEYS and not is_closed):
         other = True
     schemas = dict.fromkeys(required, True if other is False else other)
     schemas |= {key: one for key, one in shape.get("properties", {}).items() if one is not False}

@@ -152,8 +152,8 @@ class Engine:
             return replace(prompt, format=format)
 
         is_open = demands.tools and not (demands.must_call or demands.grammar)
-        if self._guide and is_open and (last := read_messages(history)[-1:]):
-            demands = replace(demands, question=self._guide.question_after(last[0]))
+        if self._guide and is_open:
+            demands = replace(demands, question=self._guide.question_for(read_messages(history)))
         return Response.of(self.queue, Decoder(render, demands, self.context, self.info.steerable))
 
     def demands(

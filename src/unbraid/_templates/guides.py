@@ -4,7 +4,6 @@ import math
 import tomllib
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,8 @@ from unbraid._parsing.format import TAGGED_JSON, CallSyntax
 from unbraid._parsing.writer import dumps
 from unbraid._templates.history import CheckedMessage
 
-_DECLINING = "No function is needed for this."
-_IN_WORDS = "No tool is needed. Reply to this yourself, in plain words:\n\n"
-_MOST_QUOTED = 600
+_MOST_REPEATED = 600
+"""A longer message is not repeated after a no, since it would have to be read again."""
 
 
 @dataclass(frozen=True)
@@ -33,45 +31,37 @@ class ToolGuide:
 
     text: str
     """Holds the slot `{tools}`."""
-    examples: tuple[str, ...] = ()
-    """Messages of a user and the assistant in turn. With them, the text starts the first real
-    user's message, as it does in theirs. Without, it ends the system message."""
     separator: str = "\n"
     """What stands between two tools."""
-    as_json: bool = True
-    """Each tool is shown as JSON, and not as a line for it and for each parameter."""
     syntax: CallSyntax = TAGGED_JSON
     least_log_odds: float | None = None
     """If set, the model is asked whether to call a tool, and must favour a call by this much.
 
     Otherwise it is left to start its reply as it likes.
     """
-    least_log_odds_after_results: float | None = None
+    least_log_odds_after_results: float = math.inf
 
-    def question_after(self, last: CheckedMessage) -> Question | None:
-        """How the model is asked whether to call a tool in reply to this message, if it is."""
-        least = self.least_log_odds_after_results if last.role == "tool" else self.least_log_odds
-        if least is None or last.role == "tool":
-            return None if least is None else Question(least, ())
-        quoted = last.content if len(last.content) <= _MOST_QUOTED else "(my last message)"
-        follow_up = (
-            {"role": "assistant", "content": _DECLINING},
-            {"role": "user", "content": _IN_WORDS + quoted},
-        )
-        return Question(least, follow_up)
+    def question_for(self, messages: list[CheckedMessage]) -> Question | None:
+        """How the model is asked whether to call a tool in reply to these messages, if it is."""
+        if self.least_log_odds is None or not messages:
+            return None
+        first, last = messages[0], messages[-1]
+        if last.role == "tool":  # The result's own message asks for words.
+            return Question(self.least_log_odds_after_results, ())
+        # A new system message takes the model out of its role as a writer of calls.
+        is_repeated = first.role == "system" and len(first.content) <= _MOST_REPEATED
+        role = first.content if is_repeated else "You are a helpful assistant."
+        follow_up = [{"role": "system", "content": f"{role} Answer in plain words."}]
+        if last.role == "user" and len(last.content) <= _MOST_REPEATED:
+            follow_up.append({"role": "user", "content": last.content})
+        return Question(self.least_log_odds, tuple(follow_up))
 
     def added_to(
         self, messages: list[CheckedMessage], functions: list[dict[str, Any]]
     ) -> list[CheckedMessage]:
-        """The messages, with the tools explained."""
-        show = dumps if self.as_json else _as_lines
-        tools = self.separator.join(show(_compact(function)) for function in functions)
+        """The messages, with the guide at the end of the system message."""
+        tools = self.separator.join(dumps(_compact(function)) for function in functions)
         text = self.text.replace("{tools}", tools)
-        first = next((n for n, message in enumerate(messages) if message.role == "user"), None)
-        if self.examples and first is not None:
-            shown = map(CheckedMessage, cycle(("user", "assistant")), self.examples)
-            asked = replace(messages[first], content=text + messages[first].content)
-            return [*messages[:first], *shown, asked, *messages[first + 1 :]]
         if messages[0].role != "system":
             return [CheckedMessage("system", text), *messages]
         return [replace(messages[0], content=f"{messages[0].content}\n\n{text}"), *messages[1:]]
@@ -88,24 +78,12 @@ def guide_for(template: str, parameters: int = 0) -> ToolGuide:
         ):
             break
     syntax = CallSyntax.from_data(entry.pop("syntax")) if "syntax" in entry else TAGGED_JSON
-    return ToolGuide(**entry | {"examples": tuple(entry.get("examples", ())), "syntax": syntax})
+    return ToolGuide(**entry, syntax=syntax)
 
 
 def _compact(function: dict[str, Any]) -> dict[str, Any]:
     """A tool without the keywords that every tool has, which cost time and tell nothing."""
     rest = {key: value for key, value in function["parameters"].items() if value not in (False, [])}
     rest.pop("type", None)
-    return {**function, "parameters": rest.pop("properties", {}), **rest}
-
-
-def _as_lines(tool: dict[str, Any]) -> str:
-    """A compact tool in words. Keywords that have no words here follow as JSON."""
-    rest = dict(tool)
-    lines = [f"{rest.pop('name')}: {rest.pop('description')}"]
-    required = rest.pop("required", ())
-    for name, schema in rest.pop("parameters").items():
-        more = dict(schema) if isinstance(schema, dict) else {}
-        kind = f"{more.pop('type', 'any')}{', optional' * (name not in required)}"
-        words = f"- {name} ({kind}): {more.pop('description', '')}"
-        lines.append(f"{words} {dumps(more) if more else ''}".rstrip(": "))
-    return "\n".join([*lines, *[dumps(rest)] * bool(rest)])
+    notes = " ".join(filter(None, (function["description"], rest.pop("description", ""))))
+    return {**function, "description": notes, "parameters": rest.pop("properties", {}), **rest}

@@ -15,7 +15,9 @@ class Answer:
     def __init__(self, wanted: Any) -> None:
         shapes = Shapes()
         try:
-            if isinstance(wanted, Mapping):
+            if wanted is True:  # The schema that allows anything.
+                self._shape = Shape({})
+            elif isinstance(wanted, Mapping):
                 self._shape = Shape(_unwrapped(wanted))
             else:
                 self._shape = shapes.whole(shapes.of(wanted))
