@@ -11,7 +11,7 @@ from unbraid._kernels.weights import TYPES
 
 NAMES = [type.name for type in TYPES]
 TEXT = " ".join(topics["objects"].split())
-REQUESTS = nearness.requests(TEXT, 48)
+REQUESTS = nearness.requests(TEXT, 32)
 
 
 def model(name):

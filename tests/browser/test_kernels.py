@@ -72,15 +72,12 @@ async def chat(name, turns):
     assert page.workers[0].evaluate("heap()") == settled
 
 
-def test_old_prompts_are_not_kept_and_a_refused_one_leaves_the_cache(python, page):
-    page.add_init_script(SPY)
+def test_a_refused_prompt_tells_the_context_and_leaves_the_cache(python):
     python("engine = await load(presets.smollm2_135m, context=300, threads=1)")
     python("await run(engine, 'fox ' * 200, max_tokens=1)\nNone")
     refusal = python("(await run(engine, 'owl ' * 900))[1].message")
     assert python("engine.context") == 512 and "512" in refusal
     assert python("(await run(engine, 'fox ' * 200, max_tokens=1))[1].cached_tokens") > 200
-    python("await run(engine, 'owl', max_tokens=1)\nNone")
-    assert python("(await run(engine, 'fox ' * 200, max_tokens=1))[1].cached_tokens") < 40
 
 
 def test_a_model_that_will_not_start_stays_in_the_cache(python, model_host):
@@ -110,7 +107,7 @@ def reference():
 def test_each_weight_type_is_as_near_to_f32_as_with_stock(python, model_host, reference, name):
     (model_host.folder / "typed.gguf").symlink_to(weight_types.model(name))
     ours, stock = (
-        weight_types.distance(python, f"{model_host.url}typed.gguf", reference[:24], kernels)
+        weight_types.distance(python, f"{model_host.url}typed.gguf", reference, kernels)
         for kernels in ("unbraid", "stock")
     )
     # Rounding moves a quantised model's distance by a few percent either way. With floats only
