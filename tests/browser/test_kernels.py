@@ -11,6 +11,8 @@ from playwright.sync_api import Error
 from unbraid._models import tuning
 from unbraid._models.gguf import read_header
 
+FIRST_HEAP = 128 << 20
+"""What wllama starts with. It holds these models' weights and working memory."""
 # Keeps llama.cpp's log, and lets a test ask wllama's worker for the size of its memory.
 SPY = """{
   window.log = [];
@@ -68,8 +70,10 @@ async def chat(name, turns):
 
     assert python("await chat('a', 18)") > 250
     settled = page.workers[0].evaluate("heap()")
-    python("for name, turns in zip('abcdef', (40, 6, 6, 6, 6, 6)): await chat(name, turns)")
+    python("for name, turns in zip('abcdef', (30, 4, 4, 4, 4, 4)): await chat(name, turns)")
     assert page.workers[0].evaluate("heap()") == settled
+    saved = tuning.checkpoints(cache) * tuning.checkpoint_bytes(cache, "f16")
+    assert settled < 1.2 * (FIRST_HEAP + counted + saved)  # The heap grows a fifth at a time.
 
 
 def test_a_refused_prompt_tells_the_context_and_leaves_the_cache(python):

@@ -81,7 +81,7 @@ def checkpoints(cache: CacheShape) -> int:
     Recurrent and sliding-window layers cannot be cut back to an earlier token. llama.cpp saves
     their state near the end of each prompt instead, and drops the oldest.
     """
-    count = CHECKPOINT_BUDGET // max(_checkpoint_bytes(cache, "f16"), 1)
+    count = CHECKPOINT_BUDGET // max(checkpoint_bytes(cache, "f16"), 1)
     return min(max(count, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
 
 
@@ -92,7 +92,8 @@ def cache_bytes(cache: CacheShape, type: str, context: int, batch: int) -> int:
     return int(values * _CACHE_BYTES[type]) + 4 * cache.recurrent
 
 
-def _checkpoint_bytes(cache: CacheShape, type: str) -> int:
+def checkpoint_bytes(cache: CacheShape, type: str) -> int:
+    """The memory for one checkpoint."""
     return int(cache.per_window_token * cache.window * _CACHE_BYTES[type]) + 4 * cache.recurrent
 
 
@@ -121,7 +122,7 @@ def cpu_settings(
     """The options on the CPU, for weights of `size` bytes. Refuses a context that does not fit."""
 
     def needed(type: str) -> int:
-        saved = checkpoints(cache) * _checkpoint_bytes(cache, type)
+        saved = checkpoints(cache) * checkpoint_bytes(cache, type)
         return size + cache_bytes(cache, type, context, batch) + saved
 
     is_large = cache_bytes(cache, "f16", context, batch) > F16_CACHE_BUDGET
