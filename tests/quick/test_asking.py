@@ -12,12 +12,11 @@ from unbraid._templates.guides import guide_for
 from unbraid.testing import ScriptedEngine
 
 SMOL = "{# named SmolLM, trained by Hugging Face<|im_end|> #}" + PLAIN
-SIZES = pytest.mark.parametrize("size", [360e6, 1.7e9])
 
 
-def smol(size, *outputs):
+def smol(*outputs):
     engine = ScriptedEngine(outputs, chat_template=SMOL)
-    engine._guide = guide_for(SMOL, size)
+    engine._guide = guide_for(SMOL, 1.7e9)
     return engine
 
 
@@ -28,11 +27,11 @@ def array(*blocks):
 
 def test_a_guide_goes_by_the_template_and_the_size():
     usual = guide_for(PLAIN, 1.7e9)
-    assert usual == guide_for(SMOL, 135e6) == guide_for(SMOL)
-    assert len({usual, guide_for(SMOL, 360e6), guide_for(SMOL, 1.7e9)}) == 3
+    assert usual == guide_for(SMOL, 360e6) == guide_for(SMOL)
+    assert usual != guide_for(SMOL, 1.7e9)
 
 
-@pytest.mark.parametrize("size", [0, 360e6, 1.7e9])
+@pytest.mark.parametrize("size", [0, 1.7e9])
 def test_every_part_of_a_schema_is_shown(size):
     unit = {"type": "string", "enum": ["mile"], "description": "Which."}
     parameters = {"properties": {"unit": unit, "at": {"$ref": "#/$defs/P"}}, "required": ["at"]}
@@ -42,9 +41,8 @@ def test_every_part_of_a_schema_is_shown(size):
     assert all(word in text for word in ("go", "Travel.", "mile", "Which.", "latitude", "90"))
 
 
-@SIZES
-async def test_a_model_that_means_to_call_makes_all_of_its_calls(size):
-    engine = smol(size, array(call(leaf="mint"), call("rest"), call(leaf="sage", cups=2)))
+async def test_a_model_that_means_to_call_makes_all_of_its_calls():
+    engine = smol(array(call(leaf="mint"), call("rest"), call(leaf="sage", cups=2)))
     assert calls(await engine.respond(HELLO, tools=TOOLS)) == [
         ("brew", {"leaf": "mint"}),
         ("rest", {}),
@@ -52,9 +50,8 @@ async def test_a_model_that_means_to_call_makes_all_of_its_calls(size):
     ]
 
 
-@SIZES
-async def test_a_model_that_declines_answers_in_words_on_the_cached_prompt(size):
-    engine = smol(size, "<b>Hi</b> there.", "Never asked for.")
+async def test_a_model_that_declines_answers_in_words_on_the_cached_prompt():
+    engine = smol("<b>Hi</b> there.", "Never asked for.")
     chat = Chat(engine, tools=TOOLS)
     turn = chat.send("Hello")
     assert (await turn).content == "<b>Hi</b> there."
@@ -62,20 +59,19 @@ async def test_a_model_that_declines_answers_in_words_on_the_cached_prompt(size)
     assert [message["content"] for message in chat.messages] == ["Hello", "<b>Hi</b> there."]
 
 
-@SIZES
-async def test_a_result_is_followed_by_an_answer_or_a_structured_one(size):
+async def test_a_result_is_followed_by_an_answer_or_a_structured_one():
     def brew(leaf: str):
         return 7
 
     for output, options in (("Seven.", {}), ("7", {"schema": int})):
-        chat = Chat(smol(size, array(call(leaf="mint")), output), tools=[brew])
+        chat = Chat(smol(array(call(leaf="mint")), output), tools=[brew])
         assert (await chat.send("Tea?", **options)).content == output
         assert chat.messages[2]["content"] == "7"
 
 
 @pytest.mark.parametrize(("margin", "count"), [(0.2, 1), (-0.2, 0)])
 async def test_the_odds_decide_and_a_model_that_has_declined_starts_no_call(margin, count):
-    engine = smol(1.7e9, array(call(leaf="mint")))
+    engine = smol(array(call(leaf="mint")))
     backend, half = engine.queue.backend, (engine._guide.least_log_odds + margin) / 2
     complete, doubt = backend.complete, math.exp(-half)
 
