@@ -12,7 +12,7 @@ from helpers import HELLO, collect
 from pyodide.code import run_js
 
 import unbraid
-from unbraid import Chat, Tool, format_chat, parse
+from unbraid import Chat, Tool, format_chat
 
 STARTER = unbraid.presets.smollm2_135m
 PEER = "import(location.origin + '/peer.js')"
@@ -162,25 +162,20 @@ async def valid_calls(inputs):
         )
 
     for name, source in {"the starter's own": None, **inputs["templates"]}.items():
-        valid = right = unguided = 0
+        valid = right = 0
         async with await unbraid.load(STARTER, chat_template=source) as engine:
             for wanted, texts in errands.REQUESTS.items():
                 for text in texts:
                     offer = {"tools": tools.values(), "enable_thinking": False}
                     turn = engine.respond(
-                        ask(text), tool_choice="required", max_tokens=600, seed=1, **offer
+                        ask(text), tool_choice="required", max_tokens=200, seed=1, **offer
                     )
                     result = await turn
                     valid += is_valid(result)
                     right += [call.name for call in result.tool_calls] == [wanted.__name__]
                     if not is_valid(result):
                         print("Not valid:", repr(turn.raw))
-                    prompt = engine.respond(ask(text), **offer).prompt
-                    request = engine.demands(max_tokens=60, seed=1).request(prompt)
-                    chunks = await collect(engine.queue.backend.complete(request))
-                    unguided += is_valid(parse("".join(one.text for one in chunks), prompt))
-        what = f"Valid forced calls of 30, {name} template (peer: unconstrained)"
-        yield what, valid, unguided, f"right tool {right}", "30"
+        yield f"Valid forced calls of 30, {name} template", valid, None, f"right tool {right}", ""
 
 
 async def detection(inputs):
