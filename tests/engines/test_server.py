@@ -1,9 +1,10 @@
 """`connect`, against a real llama-server."""
 
+from contextlib import aclosing
 from functools import partial
 
 import pytest
-from contract import CHECKS, STORY, run, verify
+from contract import CHECKS, STORY, ask, run, verify, weather
 from helpers import collect
 from hosts import static_host
 from llama_server import free_port, llama_server
@@ -38,6 +39,26 @@ async def test_a_router_runs_the_model_that_is_named(starter, tmp_path):
         async with await connect(url, model="second one") as engine:
             assert (engine.preset.name, engine.context) == ("second one", 512)
             assert (await run(engine, "Hi", grammar='root ::= "ok"'))[0] == "ok"
+
+
+async def test_a_reply_stays_in_one_of_several_slots(starter):
+    with llama_server(starter, "-np", 3, "--cache-ram", 0) as (url, _):
+        async with await connect(url) as engine:
+            backend, costs = engine.queue.backend, {}
+            complete = backend.complete
+
+            async def watched(request):
+                async with aclosing(complete(request)) as chunks:
+                    async for chunk in chunks:
+                        costs[request.written] = chunk.usage
+                        yield chunk
+
+            backend.complete = watched
+            options = {"tool_choice": "required", "temperature": 0, "max_tokens": 60}
+            await engine.respond(ask("Rain in Oslo for 3 days?"), tools=[weather], **options)
+    first, *later = costs.values()
+    assert (first.cached_tokens, first.prompt_tokens > 100, len(later) > 1) == (0, True, True)
+    assert all(usage.cached_tokens > 100 for usage in later)
 
 
 async def test_a_servers_own_penalties_are_known(starter):

@@ -48,8 +48,7 @@ class LlamaBackend:
             "The stream was cut off before the reply ended. Try again.", True
         )
         try:
-            await self._check(request)
-            async with aclosing(self.transport.chunks(self.body_of(request))) as response:
+            async with aclosing(self._response(request)) as response:
                 async for data in response:
                     chunk = _chunk(data)
                     if chunk.usage.finish_reason:
@@ -93,8 +92,8 @@ class LlamaBackend:
             **({"n_probs": request.top_tokens} if request.top_tokens else {}),
         }
 
-    async def _check(self, request: Request) -> None:
-        """Refuse a request that this llama.cpp would get wrong without a word."""
+    def _response(self, request: Request) -> Chunks:
+        return self.transport.chunks(self.body_of(request))
 
     def _without_bos(self, text: str) -> str:
         return text.removeprefix(self._info.bos_token) if self._info.adds_bos else text

@@ -24,6 +24,8 @@ class ModelInfo:
     control_tokens: frozenset[str] = frozenset()
     parameters: int = 0
     """How many weights it has; 0 if that is not known."""
+    slots: int = 1
+    """How many requests it can work on at once, each with a cache of its own."""
     steerable: bool = True
     """It obeys constraints, and goes on from any prompt."""
 

@@ -15,6 +15,7 @@ from unbraid._errors import LoadError
 from unbraid._events import Error
 from unbraid._models.preset import Preset
 from unbraid._parsing.markers import MARKER
+from unbraid._templates.prompt import Prompt
 
 _HINTS = {
     401: "refused the API key. Pass the right one as api_key",
@@ -91,9 +92,13 @@ class Server:
 
 
 class ServerBackend(LlamaBackend):
-    """llama.cpp as a server, which can count tokens, and may ignore a wrong grammar."""
+    """llama.cpp as a server, which can count tokens, has slots, and may ignore a wrong grammar."""
 
     transport: Server
+    _slot: int | None = None
+    _prompt: Prompt | None = None
+    _was_left = False
+    """The last request was left before its end."""
 
     async def count_tokens(self, text: str) -> int | Error:
         """The length of a prompt."""
@@ -102,6 +107,28 @@ class ServerBackend(LlamaBackend):
             return len((await self.transport.ask("/tokenize", body)).get("tokens") or ())
         except BackendError as error:
             return Error(str(error), error.recoverable)
+
+    async def _response(self, request: Request) -> Chunks:
+        """A slot stays busy for a moment after its request is left. The next request would then
+        go to another slot, which has nothing cached, so it names the slot that it wants."""
+        await self._check(request)
+        body, reading = self.body_of(request), {}
+        if self._info.slots > 1:
+            if request.prompt is not self._prompt and not self._was_left:
+                reading = await self._take_slot(body["prompt"])
+            body["id_slot"], self._prompt, self._was_left = self._slot, request.prompt, True
+        async with aclosing(self.transport.chunks(body)) as chunks:
+            async for chunk in chunks:
+                timings = chunk.get("timings")
+                yield chunk | {"timings": timings | reading} if isinstance(timings, dict) else chunk
+        self._was_left = False
+
+    async def _take_slot(self, prompt: str) -> dict[str, Any]:
+        """Have a prompt read, as only a whole response names its slot. Returns the timings."""
+        body = {"prompt": prompt, "n_predict": 0, "response_fields": ["id_slot", "timings"]}
+        answer = await self.transport.ask("/completion", body)
+        self._slot, timings = answer.get("id_slot", -1), answer.get("timings") or {}
+        return {key: timings.get(key) for key in ("cache_n", "prompt_n", "prompt_ms")}
 
     async def _check(self, request: Request) -> None:
         """Some builds ignore a grammar that they cannot parse. A sound one can force a sign."""
@@ -131,6 +158,7 @@ async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, 
             eos_token=properties["eos_token"],
             adds_bos=bool(added["tokens"]),
             control_tokens=await _control_tokens(server, model["meta"]["n_vocab"]),
+            slots=int(properties.get("total_slots") or 1),
             parameters=int(model["meta"].get("n_params") or 0),
         )
         defaults = properties["default_generation_settings"].get("params") or {}
