@@ -18,6 +18,7 @@ import python_costs  # noqa: E402
 import speed  # noqa: E402
 from families import FAMILIES  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
+from weights import smollm2  # noqa: E402
 
 from unbraid._kernels.replacements import USUAL  # noqa: E402
 from unbraid._resources import WEB  # noqa: E402
@@ -31,7 +32,7 @@ IN_PAGE = (
     "detection",
     "rendering",
 )
-GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness")
+GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
@@ -111,6 +112,15 @@ class Bench:
         page, run = self.python()
         yield from json.loads(
             run(f"import in_page\njson.dumps([row async for row in in_page.{name}(inputs)])")
+        )
+        page.close()
+
+    def answers(self):
+        url = self.serve(smollm2("1.7B", "Q4_K_M"))
+        page, run = self.python()
+        rows = f'answers.rows(await unbraid.load("{url}"), "1.7B Q4_K_M")'
+        yield from json.loads(
+            run(f"import answers, unbraid\njson.dumps([r async for r in {rows}])")
         )
         page.close()
 

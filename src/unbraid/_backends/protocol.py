@@ -23,7 +23,7 @@ class ModelInfo:
     adds_bos: bool = False
     control_tokens: frozenset[str] = frozenset()
     parameters: int = 0
-    """How many weights it has; 0 if that is not known."""
+    """About how many weights it has; 0 if that is not known."""
     slots: int = 1
     """How many requests it can work on at once, each with a cache of its own."""
     steerable: bool = True

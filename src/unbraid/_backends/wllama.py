@@ -107,12 +107,15 @@ class _Starter:
     kernels: Kernels
     report: Callable[[Progress], object]
 
+    @property
+    def _weights(self) -> int:
+        return sum(header.layer_weights for header in self.headers)
+
     def _settings(self, on_gpu: bool) -> dict[str, Any]:
         common = self.headers[0].cache, self.context, self.threads
         if on_gpu:
             return tuning.gpu_settings(*common)
-        weights = sum(header.layer_weights for header in self.headers)
-        batch = tuning.batch_size(weights, self.threads, self.kernels)
+        batch = tuning.batch_size(self._weights, self.threads, self.kernels)
         return tuning.cpu_settings(*common, size=sum(self.source.sizes), batch=batch)
 
     async def start(self, on_gpu: bool) -> tuple[Wllama, ModelInfo]:
@@ -144,4 +147,5 @@ class _Starter:
             eos_token=header.eos_token,
             adds_bos=job.result["addsBos"],
             control_tokens=header.control_tokens,
+            parameters=self._weights,
         )
