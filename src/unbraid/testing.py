@@ -44,7 +44,7 @@ class ReplayEngine(Engine):
         context: int = 32768,
     ) -> None:
         backend = Replay([outputs] if isinstance(outputs, str) else outputs, context, chunk_size)
-        info = ModelInfo(chat_template, context, steerable=False)
+        info = ModelInfo(chat_template, context, obeys_constraints=False)
         super().__init__(backend, info, Preset("replay", context=context))
         self.prompts = backend.prompts
         """The prompt of each generation so far."""

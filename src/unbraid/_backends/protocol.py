@@ -26,8 +26,8 @@ class ModelInfo:
     """About how many weights it has; 0 if that is not known."""
     slots: int = 1
     """How many requests it can work on at once, each with a cache of its own."""
-    steerable: bool = True
-    """It obeys constraints, and goes on from any prompt."""
+    obeys_constraints: bool = True
+    """It also goes on from any text that it is given."""
 
 
 class Backend(Protocol):

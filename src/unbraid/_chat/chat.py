@@ -272,7 +272,7 @@ class Chat:
 
     async def _warm(self) -> None:
         """Warm all that the next turn's prompt has before the user's words."""
-        if not self.engine.info.steerable:
+        if not self.engine.info.obeys_constraints:
             return
         messages = list(self.messages)
         history.end_turn(messages)

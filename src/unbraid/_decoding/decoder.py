@@ -36,14 +36,16 @@ class Decoder:
     returns the same request if it wants more of it, another one, or None at the end.
     """
 
-    def __init__(self, render: Render, demands: Demands, context: int, can_steer: bool) -> None:
+    def __init__(
+        self, render: Render, demands: Demands, context: int, obeys_constraints: bool
+    ) -> None:
         self.value: Any = None
         """The structured answer."""
         self._render = render
         self._demands = demands
         self._context = context
-        self._can_steer = can_steer
-        self._attempts = MAX_ATTEMPTS if can_steer and not demands.grammar else 1
+        self._obeys_constraints = obeys_constraints
+        self._attempts = MAX_ATTEMPTS if obeys_constraints and not demands.grammar else 1
         self._shown = self._latest = self._new_attempt(render([]), None, 1)
         self._taken = 0
         self._ready: list[Event] = []
@@ -82,15 +84,17 @@ class Decoder:
             self._taken = len(self._shown.events)
 
     def _new_attempt(self, prompt: Prompt, spent: Usage | None, number: int) -> Attempt:
-        return Attempt(prompt, self._demands, spent, self._can_steer, number == self._attempts)
+        return Attempt(
+            prompt, self._demands, spent, self._obeys_constraints, number == self._attempts
+        )
 
     def _run(self) -> Steps[None]:
         feedback: list[Message] = []
-        if self._demands.question and self._can_steer:
+        if self._demands.question and self._obeys_constraints:
             feedback += yield from self._ask(self._demands.question)
         for number in range(1, self._attempts + 1):
             attempt = self._latest
-            if self._can_steer:
+            if self._obeys_constraints:
                 yield from Steering(attempt, self._context).write(is_retry=number > 1)
             else:
                 yield from _played(attempt)
@@ -132,7 +136,7 @@ class Decoder:
         if attempt.cut_off or attempt.calls:
             return ""
         if demands.must_call:
-            return "The reply holds no tool call." if self._can_steer else ""
+            return "The reply holds no tool call." if self._obeys_constraints else ""
         try:
             self.value = demands.answer and demands.answer.value(reply.content)
         except ValueError as error:

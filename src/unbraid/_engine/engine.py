@@ -154,7 +154,9 @@ class Engine:
         is_open = demands.tools and not (demands.must_call or demands.grammar)
         if self._guide and is_open:
             demands = replace(demands, question=self._guide.question_for(read_messages(history)))
-        return Response.of(self.queue, Decoder(render, demands, self.context, self.info.steerable))
+        return Response.of(
+            self.queue, Decoder(render, demands, self.context, self.info.obeys_constraints)
+        )
 
     def demands(
         self,

@@ -14,9 +14,9 @@ from unbraid._events import Event
 
 T = TypeVar("T")
 
-Lane = tuple[Callable[[str], object], Callable[[str], Event]]
-"""A short cut that a waiting reader offers: a test for a chunk, and the event it then becomes."""
-Read = Generator[Lane | None, None, T]
+FastPath = tuple[Callable[[str], object], Callable[[str], Event]]
+"""What a waiting reader offers: a test for a chunk, and the event it then becomes."""
+Read = Generator[FastPath | None, None, T]
 Sink = Callable[[str], object]
 
 _SPACE = re.compile(r"\s*")
@@ -96,7 +96,7 @@ class Cursor:
             self.text += chunk
 
     def record(self, chunk: str) -> None:
-        """Count a chunk as read that went by a lane, which is offered only when nothing is held."""
+        """Count a chunk as read that took a fast path. None is offered while text is held."""
         self._past.append(chunk)
         self._base += len(chunk)
 
@@ -206,7 +206,7 @@ class Cursor:
         self,
         boundary: Boundary,
         sink: Sink | None = None,
-        lane: Callable[[], Lane | None] | None = None,
+        fast_path: Callable[[], FastPath | None] | None = None,
     ) -> Read[str]:
         """Pass text to `sink` up to a marker, and return that marker unread, or "" at the end."""
         while True:
@@ -220,7 +220,7 @@ class Cursor:
             if self.ended:
                 self.ran_out = True
                 return ""
-            if lane and end == len(text) and (offer := lane()):
+            if fast_path and end == len(text) and (offer := fast_path()):
                 self.push("")
                 yield offer
             else:

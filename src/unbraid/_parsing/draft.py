@@ -95,13 +95,13 @@ class Draft:
         self.add(escape(text))
 
     def pass_json(self, chunk: str) -> Event:
-        """The lane for a chunk that is already fit for a JSON string."""
+        """The fast path for a chunk that is already fit for a JSON string."""
         self.cursor.record(chunk)
         self.pieces.append(chunk)
         return ToolCallDelta(self.preview_id, chunk)
 
     def pass_raw(self, chunk: str) -> Event:
-        """The lane for a chunk of a raw string."""
+        """The fast path for a chunk of a raw string."""
         self.cursor.record(chunk)
         piece = encode_basestring(chunk)[1:-1]
         self.pieces.append(piece)

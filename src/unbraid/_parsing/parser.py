@@ -7,13 +7,13 @@ from typing import Literal, Protocol
 
 from unbraid._errors import UsageError
 from unbraid._events import Event, ParseResult, Token
-from unbraid._parsing.cursor import Cursor, Lane
+from unbraid._parsing.cursor import Cursor, FastPath
 from unbraid._parsing.escapes import Unescaper
 from unbraid._parsing.format import Format, ThinkingTags
 from unbraid._parsing.scanner import Options, Scanner
 
 _NORMAL_ENDS = ("stop", "tool_calls")
-_NO_LANE: Lane = (().__contains__, Token)
+_NO_FAST_PATH: FastPath = (().__contains__, Token)
 
 
 class HasFormat(Protocol):
@@ -54,7 +54,7 @@ class Parser:
         self._events: list[Event] = []
         self._scanner = Scanner(self._cursor, format, options, self._events)
         self._steps = self._scanner.run()
-        self._fits, self._make = _NO_LANE
+        self._fits, self._make = _NO_FAST_PATH
         self._unescaper: Unescaper | None = None
         if format.escaped:
             self._unescaper = Unescaper(format.escaped, in_answer=options.unescape_answer)
@@ -85,12 +85,12 @@ class Parser:
         return self._advance()
 
     def _advance(self) -> list[Event]:
-        lane = next(self._steps, None)
+        fast_path = next(self._steps, None)
         events = self._events.copy()
         self._events.clear()
-        if self._unescaper:  # A lane would go round it.
+        if self._unescaper:  # A fast path would go round it.
             return self._unescaper.apply(events, self._cursor.ended)
-        self._fits, self._make = lane or _NO_LANE
+        self._fits, self._make = fast_path or _NO_FAST_PATH
         return events
 
 

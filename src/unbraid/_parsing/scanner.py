@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unbraid._events import Event, Thinking, Token
 from unbraid._parsing.calls import Calls, Proof
-from unbraid._parsing.cursor import Cursor, Lane, Read, any_of
+from unbraid._parsing.cursor import Cursor, FastPath, Read, any_of
 from unbraid._parsing.format import Format, ThinkingTags
 from unbraid._parsing.headers import read_header
 from unbraid._parsing.plan import Role, plan_for
@@ -54,7 +54,7 @@ class Scanner:
         yield from self._read_start()
         while True:
             cursor.forget()
-            marker = yield from cursor.until(self._markers, self._write, self._lane)
+            marker = yield from cursor.until(self._markers, self._write, self._fast_path)
             if not marker:
                 break
             yield from self._read_marker(marker)
@@ -64,10 +64,10 @@ class Scanner:
         self.block = block
         self._strand = self._reasoning if block else self._answer
         self._markers = self._plan.reasoning_markers(block) if block else self._plan.answer_markers
-        self._plain: Lane = ((self._markers.initials | {"\n"}).isdisjoint, self._strand.event)
+        self._plain: FastPath = ((self._markers.initials | {"\n"}).isdisjoint, self._strand.event)
         self._code.reset()
 
-    def _lane(self) -> Lane | None:
+    def _fast_path(self) -> FastPath | None:
         return self._plain if self._strand.settled and not self._code.line_is_blank else None
 
     def _write(self, text: str) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from unbraid._parsing.cursor import Cursor, Lane, Markers, Read, UnreadableError, any_of
+from unbraid._parsing.cursor import Cursor, FastPath, Markers, Read, UnreadableError, any_of
 from unbraid._parsing.draft import Draft, decode, escape
 from unbraid._parsing.format import CallSyntax
 
@@ -110,12 +110,12 @@ def to_json(text: str) -> str:
     return "".join(draft.pieces)
 
 
-def raw_lane(draft: Draft, markers: Markers) -> Callable[[], Lane | None] | None:
-    """The lane for a raw string that one of `markers` ends."""
+def raw_fast_path(draft: Draft, markers: Markers) -> Callable[[], FastPath | None] | None:
+    """The fast path for a raw string that one of `markers` ends."""
     if draft.events is None:
         return None
-    lane = (markers.initials.isdisjoint, draft.pass_raw)
-    return lambda: lane
+    fast_path = (markers.initials.isdisjoint, draft.pass_raw)
+    return lambda: fast_path
 
 
 def _read_items(draft: Draft, closer: str, depth: int) -> Read[None]:
@@ -151,7 +151,7 @@ def _read_string(draft: Draft) -> Read[bool]:
     if marker and (yield from cursor.accept(marker)):
         draft.add('"')
         ends = any_of(marker)
-        if not (yield from cursor.until(ends, draft.add_raw, raw_lane(draft, ends))):
+        if not (yield from cursor.until(ends, draft.add_raw, raw_fast_path(draft, ends))):
             raise UnreadableError("a string is not closed")
         cursor.pos += len(marker)
     elif (quote := (yield from cursor.peek())) in ("'", '"'):
@@ -169,13 +169,13 @@ def _read_string(draft: Draft) -> Read[bool]:
 
 def _read_quoted(draft: Draft, quote: str, python: bool) -> Read[None]:
     cursor = draft.cursor
-    lane = (_JSON_TEXT.fullmatch, draft.pass_json) if draft.events is not None else None
+    fast_path = (_JSON_TEXT.fullmatch, draft.pass_json) if draft.events is not None else None
     while True:
         if quote == '"':
-            stop = yield from cursor.until(_JsonText, draft.add, lambda: lane)
+            stop = yield from cursor.until(_JsonText, draft.add, lambda: fast_path)
         else:
             ends = any_of(quote, "\\")
-            stop = yield from cursor.until(ends, draft.add_raw, raw_lane(draft, ends))
+            stop = yield from cursor.until(ends, draft.add_raw, raw_fast_path(draft, ends))
         cursor.pos += len(stop)
         if stop == quote:
             return

@@ -85,7 +85,7 @@ def _read_raw_value(draft: Draft, key: str, schema: Schema, types: frozenset[str
         openers.append(syntax.key_open.strip())
     ends = any_of(*(space + end for end in closers + openers if end for space in (framing, "")))
     value = RawValue(draft, schema, types, ends)
-    while marker := (yield from cursor.until(ends, value.write, value.lane)):
+    while marker := (yield from cursor.until(ends, value.write, value.fast_path)):
         start = cursor.offset
         is_closer = marker.strip() in closers
         cursor.pos += len(marker) * is_closer

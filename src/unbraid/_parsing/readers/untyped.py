@@ -2,10 +2,10 @@
 
 import re
 
-from unbraid._parsing.cursor import Lane, Markers, Read, UnreadableError
+from unbraid._parsing.cursor import FastPath, Markers, Read, UnreadableError
 from unbraid._parsing.draft import Draft, decode, escape
 from unbraid._parsing.schemas import Schema, json_type, member_schema, types_of
-from unbraid._parsing.values import MAX_DEPTH, WORDS, raw_lane, read_aside, read_value, to_json
+from unbraid._parsing.values import MAX_DEPTH, WORDS, raw_fast_path, read_aside, read_value, to_json
 
 STRING = frozenset({"string"})
 NOT_STRING = frozenset({"number", "boolean", "null", "array", "object"})
@@ -23,7 +23,7 @@ class RawValue:
         self._draft = draft
         self._schema = schema
         self._types = types or NOT_STRING | STRING
-        self._lane = raw_lane(draft, ends)
+        self._fast_path = raw_fast_path(draft, ends)
         self._held: list[str] = []
         self._head = ""
         self._streaming = False
@@ -41,9 +41,9 @@ class RawValue:
             if self._head and not self._may_be_typed():
                 self._stream()
 
-    def lane(self) -> Lane | None:
-        """The short cut for more text."""
-        return self._lane() if self._streaming and self._lane else None
+    def fast_path(self) -> FastPath | None:
+        """The fast path for more text."""
+        return self._fast_path() if self._streaming and self._fast_path else None
 
     def finish(self) -> None:
         """The value has ended."""
