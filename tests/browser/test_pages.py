@@ -36,6 +36,8 @@ def test_the_minimal_chat(page, site_url):
 def test_thinking_a_call_its_result_the_answer_a_reload_and_a_further_turn(python, page):
     start = """engine = await load(presets.smollm2_135m, chat_template=FAMILIES["open reasoning"])
 store, options = storage.Conversations(), {"thinking_budget": 4, "max_tokens": 60, "seed": 1}
+def weather(city: str):
+    return f"Rain in {city}."
 """
     kinds = python(f"""{start}chat = Chat(engine, tools=[weather])
 turn = chat.send("Rain in Oslo?", tool_choice="required", **options)
