@@ -16,19 +16,19 @@ from unbraid._decoding.values import Json
 
 @dataclass
 class Point:
-    x: int
+    side: Literal["left", "right"]
     filled: bool
 
 
 def plot(
     at: Point,
-    shade: float,
     unit: Literal["mile", "miles"],
-    size: int | None,
+    dashed: bool | None,
     code: Annotated[str, {"pattern": "^[A-Z]{2}$"}],
     bold: bool = False,
 ):
     """Plot a point."""
+    # It has no number, since the starter may write zeros after a point until it is cut off.
 
 
 def plot_all():

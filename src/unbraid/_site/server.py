@@ -21,6 +21,7 @@ HEADERS = {
     "Cross-Origin-Embedder-Policy": "require-corp",
     "Cache-Control": "no-cache",
 }
+_STOP_SECONDS = 10
 _TYPES = {"js": "text/javascript", "mjs": "text/javascript", "wasm": "application/wasm"}
 
 
@@ -54,4 +55,4 @@ def serving(contents: Callable[[], Contents], port: int = 0) -> Iterator[str]:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
         finally:
             server.should_exit = True
-            thread.join()
+            thread.join(_STOP_SECONDS)  # uvicorn may wait for ever on a connection that has gone.
