@@ -2,15 +2,25 @@
 
 import shutil
 import sys
+import tempfile
+import zipfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from wheel.wheelfile import WheelFile
 
 from unbraid._site.cache import SetupError, cached, digest, root, run
 
 PYTHON = "3.14"
 """Bytecode must be made by the same minor version as Pyodide's."""
 _BUILD_TOOLS = "pyodide-build==0.39.2"
+# A file that does not compile is passed over. Unpacking changes the files' times, so none is noted.
+_COMPILE_ALL = """
+import compileall, py_compile
+mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
+compileall.compile_dir(".", quiet=2, invalidation_mode=mode)
+"""
 
 
 def _find_python() -> str:
@@ -71,3 +81,21 @@ def compiled(files: list[Path]) -> list[Path]:
 
     key = digest(_BUILD_TOOLS, *(file.read_bytes() for file in files))
     return sorted(cached("bytecode", key, "Compiling to bytecode", make).iterdir())
+
+
+def with_bytecode(wheel: Path) -> Path:
+    """A copy of a wheel with bytecode beside its source, which some packages read as they run."""
+    python = _compiler()
+    if python is None:
+        return wheel
+
+    def make(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as unpacked:
+            with zipfile.ZipFile(wheel) as original:
+                original.extractall(unpacked)
+            run(python, "-I", "-c", _COMPILE_ALL, cwd=Path(unpacked))
+            with WheelFile(folder / wheel.name, "w") as copy:
+                copy.write_files(unpacked)
+
+    key = digest(_COMPILE_ALL, PYTHON, wheel.name, wheel.read_bytes())
+    return cached("bytecode", key, f"Compiling {wheel.name}", make) / wheel.name

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from unbraid._errors import UsageError
 from unbraid._resources import WEB
 from unbraid._site import models, vendored, wheels
 from unbraid._site.cache import node_modules
-from unbraid._site.compiler import compiled
+from unbraid._site.compiler import compiled, with_bytecode
+from unbraid._site.packages import fetch, is_pinned, lock_entries, pyodide_info
 
 Contents = dict[str, Path | bytes]
 _PYODIDE = ("pyodide.mjs", "pyodide.js", "pyodide.asm.mjs", "pyodide.asm.wasm")
@@ -17,19 +18,20 @@ _REFERENCE = re.compile(r"""["']((?:\./)?[\w][\w./ -]*\.\w+)["']""")
 _TEXT = (".html", ".htm", ".toml", ".json", ".css", ".js")
 
 
-def platform(model_names: Iterable[str] = (), packages: Iterable[str] = ()) -> Contents:
+def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> Contents:
     """Pyodide, PyScript, unbraid and the models: all of a site but its pages."""
     carried = [models.obtain(word) for word in dict.fromkeys(model_names or [models.STARTER])]
     vendored.refresh(WEB)
     npm = node_modules(WEB)
     contents: Contents = {f"pyodide/{name}": npm / "pyodide" / name for name in _PYODIDE}
+    info, fetched = pyodide_info(), fetch(packages)
     python = compiled([npm / "pyodide/python_stdlib.zip"])
-    python += compiled(wheels.dependencies(packages))
+    python += compiled([wheel for wheel in fetched if is_pinned(wheel)])
+    python += [with_bytecode(wheel) for wheel in fetched if not is_pinned(wheel)]
     python += compiled([wheels.own_wheel(with_bridge=False)])
     contents |= {f"pyodide/{path.name}": path for path in python}
-    info = json.loads((npm / "pyodide/pyodide-lock.json").read_bytes())["info"]
     info["unbraid"] = {"models": {model.name: model.entry() for model in carried}}
-    lock = {"info": info, "packages": wheels.lock_entries(python[1:])}
+    lock = {"info": info, "packages": lock_entries(python[1:], packages)}
     contents["pyodide/pyodide-lock.json"] = json.dumps(lock, indent=1).encode()
     folders = {
         "pyscript": npm / "@pyscript/core/dist",
