@@ -13,7 +13,16 @@ from families import FAMILIES, PLAIN, template
 from helpers import TOOLS, calls, collect
 from schemas import record
 
-from unbraid import Chat, ParseResult, Tool, parse, parse_tool_calls, split_thinking
+from unbraid import (
+    Chat,
+    ParseResult,
+    Tool,
+    choose,
+    extract,
+    parse,
+    parse_tool_calls,
+    split_thinking,
+)
 from unbraid._tools.checks import Check
 
 THINKER = FAMILIES["tagged JSON"]
@@ -70,6 +79,7 @@ async def every_sampling_option_has_an_effect(open_engine):
         assert await say(**narrowed) == greedy
     assert await say(temperature=0, repeat_penalty=9) != greedy
     assert await say(temperature=0, presence_penalty=9) != greedy
+    assert await say(temperature=0, frequency_penalty=9) != greedy
     assert await say(grammar=exactly("ab STOP cd"), stop="STOP", max_tokens=20) == "ab "
 
 
@@ -241,6 +251,40 @@ async def another_generation_may_be_awaited_inside_a_loop(open_engine):
     async for _ in engine.generate(ask("Hi"), grammar=exactly("one two")):
         inner = inner or await run(engine, "Hi", grammar=exactly("ok"))
     assert inner[0] == "ok"
+
+
+@check
+async def text_is_continued_with_its_logprobs_and_its_reading_is_reported(open_engine):
+    engine, options = await open_engine(chat_template=PLAIN), {"temperature": 0, "max_tokens": 1}
+    token, _ = await collect(engine.complete("The capital of France is the city of", **options))
+    assert token.text == " Paris"
+    messages = [*ask("What is the capital of Italy?"), {"role": "assistant", "content": "It is"}]
+    options |= {"continue_final_message": True, "logprobs": 3, "report_reading": True}
+    *readings, logprob, token, usage = await collect(engine.respond(messages, **options))
+    assert readings[-1].done == readings[-1].total == usage.prompt_tokens - usage.cached_tokens
+    assert (logprob.text, logprob.bytes, token.text) == (" Rome", b" Rome", " Rome")
+    assert logprob.logprob == logprob.top[0].logprob > logprob.top[2].logprob
+
+
+@check
+async def records_and_labels_come_from_many_texts(open_engine):
+    @dataclass
+    class Person:
+        name: str
+        age: int
+
+    engine = await open_engine()
+    texts = ["Maria is 31 years old.", "word " * 9000, "My name is Tom, and my age is 8."]
+    first, failure, last = await extract(engine, texts, Person)
+    assert (first, last, "too long" in str(failure)) == (
+        Person("Maria", 31),
+        Person("Tom", 8),
+        True,
+    )
+    for labels in (["New York", "New Delhi", "Paris"], ["New York", "New Delhi", "\U0001f5fc"]):
+        chances = await choose(engine, "New Delhi, India", labels, instructions="Which city is it?")
+        assert (sorted(chances), round(sum(chances.values()), 9)) == (sorted(labels), 1)
+        assert chances["New Delhi"] > chances["New York"] > 0
 
 
 @check

@@ -1,5 +1,8 @@
 """Run a language model in the browser, and get its thinking, answer and tool calls apart."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from unbraid import presets
 from unbraid._chat.chat import Chat
 from unbraid._chat.turn import Turn
@@ -19,7 +22,9 @@ from unbraid._events import (
     ContextTrimmed,
     Error,
     Event,
+    Logprob,
     ParseResult,
+    Reading,
     Retry,
     Thinking,
     Token,
@@ -38,6 +43,10 @@ from unbraid._templates.prompt import Prompt, format_chat
 from unbraid._tools.tool import Tool
 from unbraid._transformers import parse_tool_calls, split_thinking
 
+if TYPE_CHECKING:
+    from unbraid._tasks.choose import choose
+    from unbraid._tasks.extract import extract, extract_stream
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -51,11 +60,13 @@ __all__ = [
     "Format",
     "GenerationError",
     "LoadError",
+    "Logprob",
     "ParseResult",
     "Parser",
     "Preset",
     "Progress",
     "Prompt",
+    "Reading",
     "Response",
     "Retry",
     "StorageError",
@@ -73,7 +84,10 @@ __all__ = [
     "Usage",
     "UsageError",
     "calls_satisfy_schema",
+    "choose",
     "connect",
+    "extract",
+    "extract_stream",
     "format_chat",
     "load",
     "parse",
@@ -81,3 +95,19 @@ __all__ = [
     "presets",
     "split_thinking",
 ]
+
+_MODULES = ("openai", "storage", "testing")
+_HOMES = {
+    "choose": "_tasks.choose",
+    "extract": "_tasks.extract",
+    "extract_stream": "_tasks.extract",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import the rest on first use, so that a page starts only what it needs."""
+    if name in _MODULES:
+        return import_module(f"unbraid.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"unbraid.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'unbraid' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The values that flow through a stream, and the result of a turn."""
 
+import builtins
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -72,6 +73,28 @@ class ToolResult:
 
 
 @dataclass(slots=True)
+class Logprob:
+    """A token of the answer, and the logarithm of its probability before any constraint."""
+
+    kind: ClassVar[Literal["logprob"]] = "logprob"
+    text: str
+    logprob: float
+    bytes: builtins.bytes = b""
+    """In UTF-8. An alternative may be only part of a character."""
+    top: tuple["Logprob", ...] = ()
+    """The likeliest tokens in this one's place, the likeliest first."""
+
+
+@dataclass(slots=True)
+class Reading:
+    """The engine has read `done` of the `total` tokens of the prompt that were not cached."""
+
+    kind: ClassVar[Literal["reading"]] = "reading"
+    done: int
+    total: int
+
+
+@dataclass(slots=True)
 class Retry:
     """The reply so far was refused and does not count. The model is told why, and starts again."""
 
@@ -112,6 +135,8 @@ class Error:
     recoverable: bool = False
     prompt_tokens: int | None = field(default=None, repr=False)
     """The prompt's length, when the cause is that it does not fit the context."""
+    usage: Usage | None = field(default=None, repr=False, compare=False)
+    """What was spent, when the cause is that a structured answer was cut off."""
 
 
 Event = (
@@ -121,6 +146,8 @@ Event = (
     | ToolCallDelta
     | ToolCall
     | ToolResult
+    | Logprob
+    | Reading
     | Retry
     | ContextTrimmed
     | Usage
@@ -142,6 +169,8 @@ class ParseResult:
     """What the reply cost, if an engine wrote it to its end."""
     finish_reason: str | None = field(default=None, compare=False)
     """Why an engine's reply ended: "stop", "length", "cancelled" or "error"."""
+    logprobs: list[Logprob] = field(default_factory=list, compare=False, repr=False)
+    """One for each token of the answer, if they were asked for."""
 
     @classmethod
     def from_events(cls, events: Iterable[Event]) -> Self:
@@ -156,6 +185,8 @@ class ParseResult:
                 reasoning.append(event.text)
             elif event.kind == "tool_call":
                 (result.invalid_calls if event.error else result.tool_calls).append(event)
+            elif event.kind == "logprob":
+                result.logprobs.append(event)
             elif event.kind == "retry":
                 result, content, reasoning = cls(), [], []
             elif event.kind == "usage":

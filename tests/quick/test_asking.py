@@ -7,7 +7,7 @@ import pytest
 from families import PLAIN
 from helpers import HELLO, TOOLS, call, calls
 
-from unbraid import Chat, format_chat
+from unbraid import Chat, Logprob, format_chat
 from unbraid._templates.guides import guide_for
 from unbraid.testing import ScriptedEngine
 
@@ -78,7 +78,8 @@ async def test_the_odds_decide_and_a_model_that_has_declined_starts_no_call(marg
     async def with_probabilities(request):
         listed = {'{"': 1, "]": doubt} if request.written else {"<": 1, "The": doubt}
         async for chunk in complete(request):
-            yield replace(chunk, probabilities=listed) if request.top_tokens else chunk
+            top = tuple(Logprob(text, math.log(chance)) for text, chance in listed.items())
+            yield replace(chunk, logprob=replace(top[0], top=top)) if request.logprobs else chunk
 
     backend.complete = with_probabilities
     reply = await engine.respond(HELLO, tools=TOOLS, max_tokens=30)

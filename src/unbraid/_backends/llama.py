@@ -1,6 +1,5 @@
 """llama.cpp's completion protocol, which wllama and llama-server share."""
 
-import math
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -9,7 +8,7 @@ from typing import Any, Protocol
 from unbraid._backends.protocol import ModelInfo, Raw
 from unbraid._decoding.gbnf import to_gbnf
 from unbraid._decoding.requests import Chunk, Request
-from unbraid._events import Error, Usage
+from unbraid._events import Error, Logprob, Reading, Usage
 from unbraid._parsing.format import Format
 from unbraid._templates.prompt import Prompt
 
@@ -50,8 +49,8 @@ class LlamaBackend:
         try:
             async with aclosing(self._response(request)) as response:
                 async for data in response:
-                    chunk = _chunk(data)
-                    if chunk.usage.finish_reason:
+                    chunk = _chunk(data, request.logprobs)
+                    if isinstance(chunk, Chunk) and chunk.usage.finish_reason:
                         end = chunk
                     else:
                         yield chunk
@@ -89,7 +88,8 @@ class LlamaBackend:
             "timings_per_token": True,
             **request.sampling,
             **({"grammar": grammar} if grammar else {}),
-            **({"n_probs": request.top_tokens} if request.top_tokens else {}),
+            **({} if request.logprobs is None else {"n_probs": max(request.logprobs, 1)}),
+            **({"return_progress": True} if request.report_reading else {}),
         }
 
     def _response(self, request: Request) -> Chunks:
@@ -104,10 +104,12 @@ def message_of(error: Any) -> str:
     return str(error.get("message", error) if isinstance(error, dict) else error)
 
 
-def _chunk(data: dict[str, Any]) -> Chunk:
+def _chunk(data: dict[str, Any], top: int | None) -> Chunk | Reading:
     if data.get("error"):
         raise BackendError(message_of(data["error"]), recoverable=True)
     try:
+        if progress := data.get("prompt_progress"):
+            return Reading(*(progress[key] - progress["cache"] for key in ("processed", "total")))
         choice, timings = (data.get("choices") or [{}])[0], data.get("timings") or {}
         cached = max(int(timings.get("cache_n") or 0), 0)
         usage = Usage(
@@ -118,17 +120,17 @@ def _chunk(data: dict[str, Any]) -> Chunk:
             decode_ms=float(timings.get("predicted_ms") or 0),
             finish_reason=choice.get("finish_reason") or "",
         )
-        return Chunk("" + (choice.get("text") or ""), usage, _probabilities(choice))
+        tokens = (choice.get("logprobs") or {}).get("content")
+        logprob = _logprob(tokens[0], top) if tokens else None
+        return Chunk("" + (choice.get("text") or ""), usage, logprob)
     except (AttributeError, TypeError, ValueError, LookupError):
         message = f"The response is not llama.cpp's: {data!r:.200}"
         raise BackendError(message, recoverable=True) from None
 
 
-def _probabilities(choice: dict[str, Any]) -> dict[str, float] | None:
-    tokens = (choice.get("logprobs") or {}).get("content")
-    if not tokens:
-        return None
-    return {one["token"]: math.exp(one["logprob"]) for one in tokens[0]["top_logprobs"][::-1]}
+def _logprob(token: dict[str, Any], top: int | None) -> Logprob:
+    likeliest = tuple(_logprob(other, 0) for other in token.get("top_logprobs", ())[:top])
+    return Logprob(token["token"], token["logprob"], bytes(token.get("bytes") or ()), likeliest)
 
 
 def _explained(error: BackendError) -> Error:

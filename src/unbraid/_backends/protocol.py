@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from unbraid._decoding.requests import Chunk, Request
-from unbraid._events import Error
+from unbraid._events import Error, Reading
 
-Raw = AsyncGenerator[Chunk | Error, None]
+Raw = AsyncGenerator[Chunk | Reading | Error, None]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class ModelInfo:
 
 
 class Backend(Protocol):
-    """Runs a model. `Engine` sends it one request at a time."""
+    """Runs a model. `Engine` sends it one request at a time for each slot."""
 
     def complete(self, request: Request) -> Raw:
         """Chunks, up to one with a finish reason or an `error`. Closing this stops the work."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from unbraid._backends.protocol import Raw
 from unbraid._decoding.requests import Chunk, Request
-from unbraid._events import Error, Usage
+from unbraid._events import Error, Logprob, Usage
 
 Piece = str | Usage | Error
 Output = str | Sequence[Piece]
@@ -42,7 +42,7 @@ class Replay:
                 yield Chunk("", replace(usage, finish_reason="length"))
                 return
             usage = replace(usage, output_tokens=usage.output_tokens + 1)
-            yield Chunk(piece, usage)
+            yield Chunk(piece, usage, _certain(piece, request.logprobs))
         yield Chunk("", replace(usage, finish_reason="stop"))
 
     async def count_tokens(self, text: str) -> int:
@@ -66,3 +66,9 @@ class Replay:
     def _cut(self, text: str) -> Iterator[Piece]:
         step = self._chunk_size
         return (text[start : start + step] for start in range(0, len(text), step))
+
+
+def _certain(text: str, top: int | None) -> Logprob | None:
+    """The logprob of a token that had no rival."""
+    token = Logprob(text, 0.0, text.encode())
+    return None if top is None else replace(token, top=(token,)[:top])

@@ -38,7 +38,8 @@ class Scripted(Replay):
                 yield from output
                 return
             self._author = _Author(request.prompt, output)
-        self._unwritten = self._author.output if request.top_tokens else ""
+        is_asked = request.prompt.format.tools and request.sampling.get("max_tokens") == 1
+        self._unwritten = self._author.output if is_asked and request.logprobs else ""
         room = int(min(self._context - size, request.sampling.get("max_tokens", self._context)))
         try:
             text = "".join(islice(self._author.write(request), room * CHARS_PER_TOKEN))

@@ -113,7 +113,9 @@ class ServerBackend(LlamaBackend):
         go to another slot, which has nothing cached, so it names the slot that it wants."""
         await self._check(request)
         body, reading = self.body_of(request), {}
-        if self._info.slots > 1:
+        if request.slot is not None:
+            body["id_slot"] = request.slot
+        elif self._info.slots > 1:
             if request.prompt is not self._prompt and not self._was_left:
                 reading = await self._take_slot(body["prompt"])
             body["id_slot"], self._prompt, self._was_left = self._slot, request.prompt, True
@@ -121,7 +123,8 @@ class ServerBackend(LlamaBackend):
             async for chunk in chunks:
                 timings = chunk.get("timings")
                 yield chunk | {"timings": timings | reading} if isinstance(timings, dict) else chunk
-        self._was_left = False
+        if request.slot is None:
+            self._was_left = False
 
     async def _take_slot(self, prompt: str) -> dict[str, Any]:
         """Have a prompt read, as only a whole response names its slot. Returns the timings."""

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from unbraid._chat import history
-from unbraid._chat.running import Approve, RunningTurn
+from unbraid._chat.runner import Approve, ToolRunner
+from unbraid._chat.running import RunningTurn
 from unbraid._chat.saves import Save
 from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
@@ -17,12 +18,15 @@ from unbraid._engine.engine import Engine, check_count
 from unbraid._engine.response import Events, Outcome, Response
 from unbraid._errors import UnbraidError, UsageError
 from unbraid._events import ContextTrimmed, Event, Message, ToolCall
+from unbraid._models.sampling import checked_sampling
 from unbraid._templates.history import read_messages
+from unbraid._templates.objects import plain_messages
 from unbraid._tools.results import result_of
 from unbraid._tools.tool import Tool
 from unbraid._tools.toolset import ToolChoice, tools_by_name
 
 _PLACEHOLDER = "zqComingQz"
+_AFTER_FIRST_STEP = {"tool_choice": "auto", "continue_final_message": False}
 _ADDED_TOKENS = 4
 """What a tokenizer may add to a text, such as BOS. Any other token holds at least one byte."""
 _inside: ContextVar[tuple[weakref.ref[RunningTurn], ...]] = ContextVar("inside", default=())
@@ -34,6 +38,8 @@ class Chat:
 
     `approve` is given each valid call before it runs, and may be async. Only `True` approves, and
     a string is a reason for the model. `auto_warm=False` leaves the engine idle between turns.
+    With `concurrent_tools`, the calls of one reply run together. Sampling options, such as
+    `temperature`, are the defaults of each `send`.
     """
 
     def __init__(
@@ -46,6 +52,8 @@ class Chat:
         approve: Approve | None = None,
         enable_thinking: bool | None = None,
         auto_warm: bool = True,
+        concurrent_tools: bool = False,
+        **sampling: float | None,
     ) -> None:
         if not isinstance(engine, Engine):
             raise UsageError(
@@ -53,9 +61,12 @@ class Chat:
             )
         self.engine = engine
         self.enable_thinking = enable_thinking
+        self.concurrent_tools = concurrent_tools
+        self.sampling = checked_sampling(sampling)
         self._tools = tools_by_name(tools)
         self._approve = approve
-        self._messages = [*([{"role": "system", "content": system}] if system else ()), *messages]
+        first = [{"role": "system", "content": system}] if system else []
+        self._messages: list[Message] = plain_messages([*first, *messages])
         read_messages(self._messages)
         self._date = datetime.date.today()  # Fixed, so that the prompt's start stays cached.
         self._window = Window(engine.context)
@@ -70,6 +81,7 @@ class Chat:
     def messages(self) -> list[Message]:
         """The history in OpenAI's shape, which may be edited. In mid-turn, a copy as if stopped."""
         if not self._running:
+            self._messages[:] = plain_messages(self._messages)
             return self._messages
         messages = list(self._messages)
         self._running.stop(messages)
@@ -105,13 +117,15 @@ class Chat:
         *,
         tool_choice: ToolChoice = "auto",
         max_steps: int = 8,
+        continue_final_message: bool = False,
         enable_thinking: bool | None = None,
         **options: Any,
     ) -> Turn:
         """Add a user's message and reply to it. With `None`, go on from the history as it is.
 
         `max_steps` counts replies: the calls of the last one are returned and not run.
-        `tool_choice` is for the first. The other options are those of `Engine.respond`.
+        `tool_choice` is for the first. With `None` and `continue_final_message`, the assistant's
+        last message is made longer. The other options are those of `Engine.respond`.
         """
         if text is not None:
             read_messages([{"role": "user", "content": text}])
@@ -119,8 +133,12 @@ class Chat:
             raise UsageError("send has no option 'tools'. Set chat.tools before it.")
         check_count("max_steps", max_steps, least=1)
         thinking = self.enable_thinking if enable_thinking is None else enable_thinking
+        if continue_final_message and text is not None:
+            raise UsageError("To continue the last message, pass None as the text.")
+        options = self.sampling | {key: one for key, one in options.items() if one is not None}
         options |= {"tool_choice": tool_choice, "enable_thinking": thinking}
-        self.engine.demands(tools=self.tools, **options)
+        answer = self.engine.demands(tools=self.tools, **options).answer
+        options |= {"schema": answer, "continue_final_message": continue_final_message}
         outcome = Outcome()
         turn = Turn(self._run(text, max_steps, options, outcome, lambda: made()), outcome)
         made = weakref.ref(turn)
@@ -150,14 +168,13 @@ class Chat:
         engine: Engine,
         text: str | bytes,
         *,
-        tools: Iterable[Any] | None = None,
-        approve: Approve | None = None,
         auto_warm: bool = True,
+        **options: Any,
     ) -> Self:
-        """Restore a chat, on the same model or another."""
+        """Restore a chat, on the same model or another. The options are those of `Chat`."""
         save = Save.from_json(text)
-        chat = cls(engine, tools=tools, messages=save.messages, approve=approve, auto_warm=False)
-        chat.enable_thinking = save.enable_thinking
+        options = {"enable_thinking": save.enable_thinking} | options
+        chat = cls(engine, messages=save.messages, auto_warm=False, **options)
         chat._date, chat._auto_warm = save.date, auto_warm
         if save.window.context == engine.context:
             chat._window = save.window
@@ -194,14 +211,16 @@ class Chat:
         while self._running:
             await self._running.ended.wait()
         self._stop_warming()
-        messages, dropped = self._messages, self._window.dropped
-        asked = self._open_turn(text)
-        running = self._running = RunningTurn(messages, self._tools, self._approve, outcome)
+        messages, dropped = self.messages, self._window.dropped
+        continues = options["continue_final_message"]
+        asked = self._open_turn(text, continues)
+        runner = ToolRunner(self._tools, self._approve, self.concurrent_tools)
+        running = self._running = RunningTurn(messages, runner, outcome, continues)
         self._turn, is_whole, is_refused = turn, False, False
         _inside.set((*(one for one in _inside.get() if one()), weakref.ref(running)))
 
         async def ask(step: int) -> tuple[Response, list[Event]]:
-            return await self._ask(options | ({"tool_choice": "auto"} if step else {}))
+            return await self._ask(options | (_AFTER_FIRST_STEP if step else {}))
 
         try:
             async with aclosing(running.run(ask, max_steps)) as events:
@@ -223,15 +242,19 @@ class Chat:
                 running.stop(messages)
         self._warm_in_background()
 
-    def _open_turn(self, text: str | None) -> Message | None:
+    def _open_turn(self, text: str | None, continues: bool) -> Message | None:
         """Put the user's message into the history, and return it."""
         history.answer_open_calls(self._messages)
         if text is not None:
             history.end_turn(self._messages)
             self._messages.append({"role": "user", "content": text})
             return self._messages[-1]
-        if not self._messages or self._messages[-1]["role"] not in ("user", "tool"):
-            raise UsageError("send(None) needs a history that ends with a user or a tool.")
+        roles = ("assistant",) if continues else ("user", "tool")
+        if not self._messages or self._messages[-1]["role"] not in roles:
+            raise UsageError(
+                "send(None) needs a history that ends with a user or a tool, or else with the "
+                "assistant and continue_final_message=True."
+            )
         return None
 
     async def _ask(self, options: dict[str, Any]) -> tuple[Response, list[Event]]:
@@ -268,6 +291,7 @@ class Chat:
             tools=[tool.definition for tool in tools],
             enable_thinking=options.get("enable_thinking"),
             date=self._date,
+            schema=options.get("schema"),
         ).text
 
     async def _warm(self) -> None:
@@ -277,7 +301,7 @@ class Chat:
         messages = list(self.messages)
         history.end_turn(messages)
         messages.append({"role": "user", "content": _PLACEHOLDER})
-        options = {"enable_thinking": self.enable_thinking}
+        options = {**self.sampling, "enable_thinking": self.enable_thinking}
         shown, _ = await self._fit(messages, options)
         start = self._prompt(shown, options).rpartition(_PLACEHOLDER)[0].rstrip(" ")
         await self.engine.queue.warm(start)

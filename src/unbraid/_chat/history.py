@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unbraid._events import Message, ParseResult, ToolCall, ToolResult
+from unbraid._templates.history import read_messages
 
 _NOT_RUN = "This call was not run."
 _INTERRUPTED = "This call was interrupted while it ran. It may have had some or all of its effect."
@@ -16,6 +17,13 @@ def reply_message(reply: ParseResult) -> Message:
         calls = reply.tool_calls + named
         return ParseResult(reply.content, reply.reasoning_content, calls).to_message()
     return reply.to_message() | {"finish_reason": reply.finish_reason or "cancelled"}
+
+
+def continued(message: Message, reply: ParseResult) -> Message:
+    """One message for an assistant's message and the reply that continues it."""
+    (start,) = read_messages([message])
+    content, reasoning = start.content + reply.content, start.reasoning + reply.reasoning_content
+    return reply_message(replace(reply, content=content, reasoning_content=reasoning))
 
 
 def interruption(call: ToolCall) -> ToolResult:

@@ -1,19 +1,14 @@
 """A turn in progress: its steps, its tools, and the history that it leaves however it ends."""
 
 import asyncio
-import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from unbraid._chat import history
+from unbraid._chat.runner import ToolRunner
 from unbraid._engine.response import Events, Outcome, Response
 from unbraid._events import Event, Message, ParseResult, ToolCall, ToolResult
-from unbraid._tools.results import result_of
-from unbraid._tools.tool import Tool
-from unbraid._tools.toolset import problem_with
 
-Approve = Callable[[ToolCall], object]
-"""Returns True to let a call run, or else a string that says why not. It may be async."""
 Ask = Callable[[int], Awaitable[tuple[Response, list[Event]]]]
 """Starts the reply for a step, and gives the events that go before it once it has begun."""
 
@@ -22,23 +17,18 @@ class RunningTurn:
     """Runs the tool loop, and writes to the history as it goes."""
 
     def __init__(
-        self,
-        messages: list[Message],
-        tools: dict[str, Tool],
-        approve: Approve | None,
-        outcome: Outcome,
+        self, messages: list[Message], runner: ToolRunner, outcome: Outcome, continues: bool
     ) -> None:
         self.ended = asyncio.Event()
         self._messages = messages
-        self._tools = tools
-        self._approve = approve
+        self._runner = runner
+        self._continued = messages[-1] if continues else None
         self._outcome = outcome
         self._reply: list[Event] = []
         """The events of a reply that is not in the history yet."""
         self._early: list[ToolResult] = []
         """The results that the caller has given for that reply's calls."""
         self._answered: list[str] = []
-        self._running: ToolCall | None = None
 
     def add_result(self, result: ToolResult) -> None:
         """Take a result from the caller. It waits until its call is in the history."""
@@ -52,8 +42,7 @@ class RunningTurn:
         """Bring the history, or a copy of it, to where it would be if the turn stopped now."""
         if self._reply:
             self._record(messages, ParseResult.from_events(self._reply))
-        if self._running:
-            messages.append(history.interruption(self._running).to_message())
+        messages += [result.to_message() for result in self._runner.unreported()]
         if self._answered and messages[-1].get("tool_call_id") in self._answered:
             history.answer_open_calls(messages)  # The caller may go on with send(None).
         else:
@@ -73,8 +62,8 @@ class RunningTurn:
             calls = reply.tool_calls + reply.invalid_calls
             if not calls or step + 1 == max_steps:
                 return
-            for call in calls:
-                if call.id not in self._answered and (result := await self._answer(call)):
+            async with aclosing(self._runner.results(calls, self._answered)) as results:
+                async for result in results:
                     self._messages.append(result.to_message())
                     yield result
             if history.open_calls(self._messages) or any(map(self._is_the_callers, calls)):
@@ -93,7 +82,7 @@ class RunningTurn:
                     if event.kind in ("usage", "error"):
                         outcome.error = event if event.kind == "error" else None
                         self._keep(response.result, always=event.kind == "usage")
-                    else:
+                    elif event.kind != "reading":
                         self._reply.append(event)
                     yield event
         finally:
@@ -107,30 +96,15 @@ class RunningTurn:
         self._reply, self._early = [], []
 
     def _record(self, messages: list[Message], reply: ParseResult) -> None:
-        messages.append(history.reply_message(reply))
+        is_continued = messages[-1] is self._continued
+        messages.append(
+            history.continued(messages.pop(), reply)
+            if is_continued
+            else history.reply_message(reply)
+        )
         messages += [result.to_message() for result in self._early]
 
     def _is_the_callers(self, call: ToolCall) -> bool:
         """Whether the caller answered a call to a tool without a function, and so is to go on."""
-        tool = self._tools.get(call.name)
+        tool = self._runner.tools.get(call.name)
         return call.id in self._answered and tool is not None and tool.function is None
-
-    async def _answer(self, call: ToolCall) -> ToolResult | None:
-        """The result of a call, or None if it is for the caller to run."""
-        if problem := problem_with(call, self._tools) or await self._refusal(call):
-            return result_of(call, problem, is_error=True)
-        tool = self._tools[call.name]
-        if not tool.function or call.id in self._answered:
-            return None
-        self._running = call
-        result = await tool.run(call)
-        self._running = None
-        return result
-
-    async def _refusal(self, call: ToolCall) -> str:
-        verdict = self._approve(call) if self._approve else True
-        verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        if verdict is True:
-            return ""
-        reason = f" The reason: {verdict}" if isinstance(verdict, str) and verdict else ""
-        return f"The user refused this call.{reason}"

@@ -34,8 +34,10 @@ def _next_tokens(attempt: Attempt, text: str, allowed: Constraint) -> Steps[dict
     """The probabilities after some text. If the backend gives none, its one token is certain."""
     request = attempt.value_request(allowed, text)
     sampling = {**request.sampling, "max_tokens": 1, "temperature": 0}
-    chunk = yield from attempt.peek(replace(request, sampling=sampling, top_tokens=_TOP_TOKENS))
-    return dict(chunk.probabilities or {chunk.text: 1.0}) if chunk else {}
+    chunk = yield from attempt.peek(replace(request, sampling=sampling, logprobs=_TOP_TOKENS))
+    if not (chunk and chunk.logprob):
+        return {chunk.text: 1.0} if chunk else {}
+    return {token.text: math.exp(token.logprob) for token in reversed(chunk.logprob.top)}
 
 
 def _log_odds(one: float, other: float) -> float:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from unbraid._decoding.constraints import Constraint
 from unbraid._decoding.demands import Demands
+from unbraid._decoding.logprobs import AnswerLogprobs
 from unbraid._decoding.requests import NO_PENALTIES, Chunk, Request
 from unbraid._events import Error, Event, ParseResult, ToolCall, Usage
 from unbraid._parsing.format import Format
@@ -44,11 +45,18 @@ class Attempt:
         self._checks = checks
         self._request: Request | None = None
         self._spent = spent
+        self._logprobs = AnswerLogprobs()
 
     @property
     def is_over(self) -> bool:
         """Whether there is no use in writing more."""
-        return bool(self.cut_off or self.refused_call)
+        return bool(self.cut_off) or self._takes_no_more
+
+    @property
+    def _takes_no_more(self) -> bool:
+        """A forced call needs no such end, since its constraint has one."""
+        has_its_call = self.calls and self.demands.one_call and not self.demands.must_call
+        return bool(self.refused_call or has_its_call)
 
     def write(self, text: str) -> None:
         """Add to the reply."""
@@ -73,7 +81,7 @@ class Attempt:
 
     def close(self) -> None:
         """End the text."""
-        if not self.refused_call:
+        if not self._takes_no_more:
             self._add(self.parser.close("length" if self.cut_off else "stop"))
 
     def free_request(self) -> Request:
@@ -94,6 +102,7 @@ class Attempt:
         """The request's next text, and whether the request has ended."""
         if request is not self._request:
             self._request, self._spent = request, self.usage
+            self._logprobs.restart_at(len(request.written))
             if request.sampling.get("max_tokens", 1) < 1:
                 self.cut_off = "length"
                 return "", True
@@ -103,6 +112,8 @@ class Attempt:
             return "", True
         self.has_begun = True
         self.usage = _total(self._spent, chunk.usage)
+        if chunk.logprob:
+            self._logprobs.add(chunk.logprob)
         if (reason := chunk.usage.finish_reason) not in ("", "stop"):
             self.cut_off = reason
         return chunk.text, bool(reason)
@@ -126,12 +137,20 @@ class Attempt:
         sampling = dict(request.sampling)
         if self.usage and "max_tokens" in sampling:
             sampling["max_tokens"] -= self.usage.output_tokens
-        return replace(request, written=self.raw + request.written, sampling=sampling)
+        return replace(
+            request,
+            written=self.raw + request.written,
+            sampling=sampling,
+            logprobs=self.demands.logprobs,
+            report_reading=self.demands.report_reading and not self.has_begun,
+        )
 
     def _add(self, events: list[Event]) -> None:
         for event in events:
-            if self.refused_call:
+            if self._takes_no_more:
                 return
+            if event.kind == "token" and self.demands.logprobs is not None:
+                self.events += self._logprobs.take(self.raw, event.text)
             self.events.append(self._checked(event) if event.kind == "tool_call" else event)
 
     def _checked(self, call: ToolCall) -> ToolCall:

@@ -10,7 +10,7 @@ from unbraid._decoding.demands import Demands
 from unbraid._decoding.requests import Chunk, Request
 from unbraid._decoding.steering import Steering
 from unbraid._errors import TemplateError
-from unbraid._events import Error, Event, Message, ParseResult, Retry, ToolResult, Usage
+from unbraid._events import Error, Event, Message, ParseResult, Reading, Retry, ToolResult, Usage
 from unbraid._templates.guides import Question
 from unbraid._templates.prompt import Prompt
 from unbraid._tools.toolset import problem_with
@@ -45,8 +45,10 @@ class Decoder:
         self._demands = demands
         self._context = context
         self._obeys_constraints = obeys_constraints
-        self._attempts = MAX_ATTEMPTS if obeys_constraints and not demands.grammar else 1
-        self._shown = self._latest = self._new_attempt(render([]), None, 1)
+        prompt = render([])
+        may_retry = not demands.grammar and prompt.format.answer_so_far is None
+        self._attempts = MAX_ATTEMPTS if obeys_constraints and may_retry else 1
+        self._shown = self._latest = self._new_attempt(prompt, None, 1)
         self._taken = 0
         self._ready: list[Event] = []
         self._problem = ""
@@ -67,6 +69,10 @@ class Decoder:
             return self._steps.send(chunk)
         except StopIteration:
             return None
+
+    def note(self, reading: Reading) -> None:
+        """Pass on how far the backend has come with a prompt."""
+        self._ready.append(reading)
 
     def take(self) -> Update:
         """The events since the last call. The very last is a `usage` or an `error`."""
@@ -146,12 +152,14 @@ class Decoder:
     def _end(self, attempt: Attempt) -> Usage | Error:
         if isinstance(attempt.cut_off, Error):
             return attempt.cut_off
+        usage = replace(attempt.usage or Usage(), finish_reason=attempt.cut_off or "stop")
         if not attempt.calls:
             if self._problem:
                 return Error(self._problem, recoverable=True)
             if attempt.cut_off and self._demands.answer:
-                return Error("The answer was cut off. Raise max_tokens, or the context.", True)
-        return replace(attempt.usage or Usage(), finish_reason=attempt.cut_off or "stop")
+                advice = "The answer was cut off. Raise max_tokens, or the context."
+                return Error(advice, recoverable=True, usage=usage)
+        return usage
 
 
 def _played(attempt: Attempt) -> Steps[None]:

@@ -23,6 +23,7 @@ class Demands:
     must_call: bool = False
     """The reply is calls, and no text."""
     one_call: bool = False
+    """The reply ends with its first call."""
     question: Question | None = None
     """Set if the model is to be asked whether to call a tool, and not left to decide."""
     has_declined: bool = False
@@ -30,8 +31,12 @@ class Demands:
     answer: Answer | None = None
     thinking: bool = True
     thinking_budget: int | None = None
+    logprobs: int | None = None
+    """If set, the model writes every token itself, and those of the answer are reported."""
+    report_reading: bool = False
 
     def request(self, prompt: Prompt) -> Request:
         """The request that leaves the model alone."""
         stop = [*prompt.stop, *self.stop]
-        return Request(prompt, "", self.sampling, stop, prompt.preserved_tokens, self.grammar)
+        limits = self.sampling, stop, prompt.preserved_tokens, self.grammar
+        return Request(prompt, "", *limits, self.logprobs, self.report_reading)

@@ -61,7 +61,8 @@ def _follow(
     write = attempt.write if held is None else held.append
     request, progress = None, 0
     while not (attempt.is_over or state.must_end or is_done(state)):
-        units = _supplied_units(state, must_ask=not attempt.has_begun)
+        may_supply = attempt.demands.logprobs is None
+        units = _supplied_units(state, must_ask=not attempt.has_begun) if may_supply else []
         after = state.after("".join(units))
         if units and (not request or after.must_end or len(units) >= _WORTH_A_REQUEST):
             write("".join(units))

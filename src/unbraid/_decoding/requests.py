@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from unbraid._decoding.constraints import Constraint
-from unbraid._events import Usage
+from unbraid._events import Logprob, Usage
 from unbraid._templates.prompt import Prompt
 
-NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0}
+NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,11 @@ class Request:
     stop: Sequence[str] = ()
     preserved_tokens: Sequence[str] = ()
     constraint: Constraint | None = None
-    top_tokens: int = 0
-    """How many of the likeliest tokens each chunk is to list."""
+    logprobs: int | None = None
+    """If set, each chunk has its token's logprob, with this many of the likeliest tokens."""
+    report_reading: bool = False
+    slot: int | None = None
+    """Which of the backend's slots is to run it. By default the backend chooses."""
 
     @property
     def text(self) -> str:
@@ -38,5 +41,4 @@ class Chunk:
     text: str
     usage: Usage
     """The cost of the request so far, so that it is known however early the request is left."""
-    probabilities: Mapping[str, float] | None = None
-    """Of the likeliest tokens in this one's place, before any constraint or sampling."""
+    logprob: Logprob | None = None

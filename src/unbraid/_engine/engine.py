@@ -1,6 +1,7 @@
 """`Engine`: a model's template and defaults, in front of its backend."""
 
 import datetime
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 from unbraid._backends.protocol import Backend, ModelInfo
 from unbraid._decoding.decoder import Decoder
 from unbraid._decoding.demands import Demands
+from unbraid._decoding.describing import with_schema_shown
 from unbraid._decoding.gbnf import Grammar
 from unbraid._engine.generation import Generation
 from unbraid._engine.queue import Queue
@@ -20,12 +22,14 @@ from unbraid._parsing.format import Format
 from unbraid._templates.detect import detect
 from unbraid._templates.guides import guide_for
 from unbraid._templates.history import read_messages
+from unbraid._templates.objects import plain_messages
 from unbraid._templates.probe import Template
 from unbraid._templates.prompt import Prompt, format_chat
 from unbraid._tools.answer import Answer
 from unbraid._tools.toolset import ToolChoice, allowed_tools, tools_by_name
 
 Messages = Sequence[Mapping[str, Any]]
+_MOST_LOGPROBS = 100
 
 
 class Engine:
@@ -74,9 +78,13 @@ class Engine:
         tools: Iterable[Any] | None = None,
         enable_thinking: bool | None = None,
         date: datetime.date | None = None,
+        schema: Any = None,
+        continue_final_message: bool = False,
     ) -> Prompt:
         """Render a conversation for this model."""
         tools = list(tools or ())
+        if schema is not None:
+            messages = with_schema_shown(plain_messages(messages), _answer_for(schema).schema)
         prompt = format_chat(
             self.chat_template,
             messages,
@@ -88,6 +96,7 @@ class Engine:
             control_tokens=self.info.control_tokens,
             prompted_tools=bool(tools) and (self._guide or False),
             date=date,
+            continue_final_message=continue_final_message,
         )
         _check_encoding(prompt.text)
         return prompt
@@ -100,12 +109,14 @@ class Engine:
         enable_thinking: bool | None = None,
         stop: str | Sequence[str] | None = None,
         grammar: str | None = None,
+        continue_final_message: bool = False,
         **sampling: float | None,
     ) -> Generation:
         """Raw `token` events, then one `usage` or `error`.
 
         The sampling options are max_tokens, temperature, top_p, top_k, min_p, repeat_penalty,
-        presence_penalty and seed. Leaving the loop stops generation. Overlapping calls queue.
+        presence_penalty, frequency_penalty and seed. Leaving the loop stops generation.
+        Overlapping calls queue.
         """
         tools = list(tools or ())
         if tools and not self.supports_tools:
@@ -113,14 +124,34 @@ class Engine:
                 f"The model {self.preset.name} has no tools of its own, so generate would ignore "
                 "them. Use Chat or engine.respond, which give tools to any model."
             )
-        prompt = self.prompt(messages, tools=tools, enable_thinking=enable_thinking)
-        checked: dict[str, Any] = checked_sampling(sampling)
-        demands = self.demands(
-            enable_thinking=enable_thinking, stop=stop, grammar=grammar, **checked
+        prompt = self.prompt(
+            messages,
+            tools=tools,
+            enable_thinking=enable_thinking,
+            continue_final_message=continue_final_message,
         )
-        generation = Generation(self.queue, demands.request(prompt))
+        generation = self._generation(prompt, sampling, enable_thinking, stop=stop, grammar=grammar)
         self.format = generation.format
         return generation
+
+    def complete(
+        self,
+        prompt: str,
+        *,
+        stop: str | Sequence[str] | None = None,
+        grammar: str | None = None,
+        logprobs: int | None = None,
+        **sampling: float | None,
+    ) -> Generation:
+        """Continue a plain text, with no template. The stream is like that of `generate`.
+
+        The text goes to the model as it is, so a control token that is spelled in it acts as one.
+        """
+        if not (isinstance(prompt, str) and prompt):
+            raise UsageError(f"prompt must be a string that is not empty; got {prompt!r:.80}.")
+        _check_encoding(prompt)
+        options = {"stop": stop, "grammar": grammar, "logprobs": logprobs}
+        return self._generation(Prompt(prompt, Format()), sampling, False, **options)
 
     def respond(
         self,
@@ -128,44 +159,60 @@ class Engine:
         *,
         tools: Iterable[Any] | None = None,
         enable_thinking: bool | None = None,
+        continue_final_message: bool = False,
         date: datetime.date | None = None,
         calls_before: int | None = None,
+        slot: int | None = None,
         **options: Any,
     ) -> Response:
         """One steered, parsed reply. No history is kept, and no tool runs.
 
-        The options are `tool_choice`, `schema`, `thinking_budget` and those of `generate`. Call
-        ids count on from `calls_before`, which by default is the number of calls in the messages.
+        The options are those of `demands`. Call ids count on from `calls_before`, which by default
+        is the number of calls in the messages. Replies that name different slots of a server are
+        written at the same time.
         """
         offered = tools_by_name(tools)
         demands = self.demands(tools=offered.values(), enable_thinking=enable_thinking, **options)
+        if continue_final_message and (demands.must_call or demands.answer):
+            raise UsageError("A message cannot be continued under a schema or a forced call.")
+        if slot is not None:
+            check_count("slot", slot, least=0, most=self.info.slots - 1)
         shown = [tool.definition for tool in offered.values()] if demands.tools else None
-        history = list(messages) if isinstance(messages, list | tuple) else messages
+        history = plain_messages(messages)
+        if demands.answer:
+            history = with_schema_shown(history, demands.answer.schema)
 
         def render(feedback: list[Message]) -> Prompt:
-            asked = [*history, *feedback] if feedback else history
-            prompt = self.prompt(asked, tools=shown, enable_thinking=enable_thinking, date=date)
+            prompt = self.prompt(
+                [*history, *feedback] if feedback else history,
+                tools=shown,
+                enable_thinking=enable_thinking,
+                date=date,
+                continue_final_message=continue_final_message,
+            )
             format = prompt.format if shown else _without_calls(prompt.format)
             if calls_before is not None:
                 refused = sum("tool_calls" in message for message in feedback)
                 format = replace(format, calls_before=calls_before + refused)
             return replace(prompt, format=format)
 
-        is_open = demands.tools and not (demands.must_call or demands.grammar)
-        if self._guide and is_open:
+        is_settled = demands.must_call or demands.grammar or continue_final_message
+        if self._guide and demands.tools and not is_settled:
             demands = replace(demands, question=self._guide.question_for(read_messages(history)))
-        return Response.of(
-            self.queue, Decoder(render, demands, self.context, self.info.obeys_constraints)
-        )
+        decoder = Decoder(render, demands, self.context, self.info.obeys_constraints)
+        return Response.of(self.queue, decoder, slot)
 
     def demands(
         self,
         *,
         tools: Iterable[Any] | None = None,
         tool_choice: ToolChoice = "auto",
+        parallel_calls: bool | None = None,
         schema: Any = None,
         enable_thinking: bool | None = None,
         thinking_budget: int | None = None,
+        logprobs: int | None = None,
+        report_reading: bool = False,
         stop: str | Sequence[str] | None = None,
         grammar: str | None = None,
         **sampling: float | None,
@@ -179,6 +226,8 @@ class Engine:
         _check_encoding("".join((*stops, grammar or "")))
         if thinking_budget is not None:
             check_count("thinking_budget", thinking_budget, least=0)
+        if logprobs is not None:
+            check_count("logprobs", logprobs, least=0, most=_MOST_LOGPROBS)
         must_call = tool_choice not in ("auto", "none")
         if grammar and (schema is not None or must_call):
             raise UsageError("A grammar cannot be combined with a schema or a forced call.")
@@ -189,10 +238,12 @@ class Engine:
             grammar=Grammar(grammar) if grammar else None,
             tools=allowed_tools(tools_by_name(tools), tool_choice),
             must_call=must_call,
-            one_call=must_call,
-            answer=None if schema is None else Answer(schema),
+            one_call=must_call if parallel_calls is None else not parallel_calls,
+            answer=None if schema is None else _answer_for(schema),
             thinking=self._thinks(enable_thinking),
             thinking_budget=thinking_budget,
+            logprobs=logprobs,
+            report_reading=bool(report_reading),
         )
 
     async def close(self) -> None:
@@ -208,11 +259,24 @@ class Engine:
     def _thinks(self, asked: bool | None) -> bool:
         return self.preset.enable_thinking if asked is None else bool(asked)
 
+    def _generation(
+        self, prompt: Prompt, sampling: Mapping[str, Any], thinking: bool | None, **options: Any
+    ) -> Generation:
+        """Only sampling options pass, since nothing steers a raw stream."""
+        options |= checked_sampling(sampling)
+        demands = self.demands(enable_thinking=thinking, **options)
+        return Generation(self.queue, demands.request(prompt))
 
-def check_count(name: str, value: object, least: int) -> None:
+
+def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
     """Refuse an option that is not a whole number."""
-    if type(value) is not int or value < least:
-        raise UsageError(f"{name} must be a whole number from {least} up; got {value!r}.")
+    if type(value) is not int or not least <= value <= most:
+        end = "up" if most == math.inf else f"to {most}"
+        raise UsageError(f"{name} must be a whole number from {least} {end}; got {value!r}.")
+
+
+def _answer_for(schema: Any) -> Answer:
+    return schema if isinstance(schema, Answer) else Answer(schema)
 
 
 def _check_encoding(text: str) -> None:

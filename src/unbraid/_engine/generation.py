@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from unbraid._decoding.requests import Chunk, Request
 from unbraid._engine.queue import Queue
-from unbraid._events import Error, Event, Token
+from unbraid._events import Error, Event, Reading, Token
 from unbraid._streams import Stream
 
 
@@ -35,12 +35,16 @@ class _Relay:
         if isinstance(chunk, Error):
             self._events.append(chunk)
             return None
+        self._events += [chunk.logprob] if chunk.logprob else []
         self._events += [Token(text) for text in (self._opening, chunk.text) if text]
         self._opening = ""
         if chunk.usage.finish_reason:
             self._events.append(chunk.usage)
             return None
         return self._request
+
+    def note(self, reading: Reading) -> None:
+        self._events.append(reading)
 
     def take(self) -> list[Event]:
         events, self._events = self._events, []

@@ -1,13 +1,15 @@
 """The queue in front of a backend, and the one loop that drives a machine against it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from unbraid._backends.protocol import Backend, Raw
 from unbraid._decoding.requests import Chunk, Request
-from unbraid._events import Error
+from unbraid._events import Error, Reading
 from unbraid._parsing.format import Format
 from unbraid._templates.prompt import Prompt
 
@@ -25,12 +27,15 @@ class Machine(Protocol[T_co]):
     def feed(self, chunk: Chunk | Error) -> Request | None:
         """The same request for more of it, another one, or None at the end."""
 
+    def note(self, reading: Reading) -> None:
+        """The backend has read more of a prompt."""
+
     def take(self) -> T_co:
         """What there is to show since the last call."""
 
 
 class Queue:
-    """Lets one machine at a time use the backend.
+    """Lets one machine at a time use the backend, or each slot that is asked for by number.
 
     A machine runs in a task of its own, and what it makes waits for its reader. So no reader ever
     holds the backend, and one may await another generation from inside its loop.
@@ -38,15 +43,17 @@ class Queue:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._lock = asyncio.Lock()
+        self._locks: dict[int | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._warming: asyncio.Task[None] | None = None
         self._is_closed = False
 
-    async def run(self, machine: Machine[T]) -> AsyncGenerator[T, None]:
+    async def run(self, machine: Machine[T], slot: int | None = None) -> AsyncGenerator[T, None]:
         """Run a machine when its turn comes, ahead of any warming. Closing this stops it."""
         self._stop_warming()
         made: asyncio.Queue[list[T]] = asyncio.Queue()
-        task = asyncio.ensure_future(self._drive(machine, lambda item: made.put_nowait([item])))
+        task = asyncio.ensure_future(
+            self._drive(machine, slot, lambda item: made.put_nowait([item]))
+        )
         task.add_done_callback(lambda _: made.put_nowait([]))
         try:
             while items := await made.get():
@@ -59,7 +66,7 @@ class Queue:
     async def count_tokens(self, text: str) -> int | Error:
         """The length of a prompt."""
         self._stop_warming()
-        async with self._lock:
+        async with self._locks[None]:
             return Error(_CLOSED) if self._is_closed else await self.backend.count_tokens(text)
 
     def warm(self, text: str) -> "asyncio.Task[None]":
@@ -74,19 +81,25 @@ class Queue:
         self._stop_warming()
         await self.backend.close()
 
-    async def _drive(self, machine: Machine[T], show: Callable[[T], None]) -> None:
-        async with self._lock:
+    async def _drive(
+        self, machine: Machine[T], slot: int | None, show: Callable[[T], None]
+    ) -> None:
+        async with self._locks[slot]:
             wanted = machine.start()
             while request := wanted:
-                async with aclosing(self._complete(request)) as chunks:
+                async with aclosing(self._complete(replace(request, slot=slot))) as chunks:
                     while wanted is request:
-                        wanted = machine.feed(await anext(chunks))
+                        chunk = await anext(chunks)
+                        if isinstance(chunk, Reading):
+                            machine.note(chunk)
+                        else:
+                            wanted = machine.feed(chunk)
                         show(machine.take())
             show(machine.take())
 
     async def _read(self, text: str) -> None:
         request = Request(Prompt(text, Format()), "", {"max_tokens": 0})
-        async with self._lock, aclosing(self._complete(request)) as chunks:
+        async with self._locks[None], aclosing(self._complete(request)) as chunks:
             async for _ in chunks:
                 pass
 

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from unbraid._decoding.decoder import Decoder
+from unbraid._decoding.decoder import Decoder, Update
 from unbraid._engine.queue import Queue
 from unbraid._errors import GenerationError
 from unbraid._events import Error, Event, ParseResult
@@ -34,10 +34,10 @@ class Response(Stream):
         self._outcome = outcome
 
     @staticmethod
-    def of(queue: Queue, decoder: Decoder) -> "Response":
+    def of(queue: Queue, decoder: Decoder, slot: int | None) -> "Response":
         """The response that a decoder writes, once it is iterated or awaited."""
         outcome = Outcome(prompt=decoder.prompt)
-        return Response(_decoded(queue, decoder, outcome), outcome)
+        return Response(_decoded(queue.run(decoder, slot), decoder, outcome), outcome)
 
     @property
     def result(self) -> ParseResult:
@@ -65,10 +65,12 @@ class Response(Stream):
         return self.result
 
 
-async def _decoded(queue: Queue, decoder: Decoder, outcome: Outcome) -> Events:
+async def _decoded(
+    updates: AsyncGenerator[Update, None], decoder: Decoder, outcome: Outcome
+) -> Events:
     seen: list[Event] = []
     try:
-        async with aclosing(queue.run(decoder)) as updates:
+        async with aclosing(updates):
             async for update in updates:
                 outcome.prompt, outcome.raw = update.prompt, update.raw
                 for event in update.events:

@@ -13,6 +13,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "min_p": (float, 0, 1),
     "repeat_penalty": (float, 0.01, math.inf),
     "presence_penalty": (float, -math.inf, math.inf),
+    "frequency_penalty": (float, -math.inf, math.inf),
     "seed": (int, 0, 2**32 - 2),
     "max_tokens": (int, 1, 2**31 - 1),
 }

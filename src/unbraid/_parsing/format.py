@@ -159,6 +159,8 @@ class Format:
     """The calls so far in the conversation. Local ids count on from here."""
     escaped: str = ""
     """The characters after which the prompt holds an added U+2060. The parser takes it out."""
+    answer_so_far: str | None = None
+    """Set if the prompt ends inside an answer, which the output continues."""
 
     @property
     def own_reasoning(self) -> tuple[ThinkingTags, ...]:

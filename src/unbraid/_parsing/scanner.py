@@ -51,7 +51,10 @@ class Scanner:
     def run(self) -> Read[None]:
         """Read to the end of the output."""
         cursor = self._cursor
-        yield from self._read_start()
+        if self._format.answer_so_far:
+            self._resume(self._format.answer_so_far)
+        else:
+            yield from self._read_start()
         while True:
             cursor.forget()
             marker = yield from cursor.until(self._markers, self._write, self._fast_path)
@@ -73,6 +76,15 @@ class Scanner:
     def _write(self, text: str) -> None:
         self._code.see(text)
         self._strand.write(text)
+
+    def _resume(self, answer: str) -> None:
+        """Go on from an answer, which may have left inline code or a fence open."""
+        cursor = Cursor(answer)
+        cursor.ended = True
+        earlier = Scanner(cursor, Format(), Options(), [])
+        next(earlier.run(), None)
+        self._code = earlier._code
+        self._answer.resume()
 
     def _read_start(self) -> Read[None]:
         """Read what only counts at the start of the turn."""

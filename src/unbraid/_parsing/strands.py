@@ -49,6 +49,10 @@ class Strand:
             self.started, self._breaks = True, 0
         self._breaks += len(text) - len(body)
 
+    def resume(self) -> None:
+        """What comes next continues earlier prose, so none of it is framing."""
+        self.started, self._after_marker = True, False
+
     def meet_marker(self) -> None:
         """A marker stands here."""
         self._after_marker = bool(self._framing)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unbraid._errors import UsageError
+from unbraid._errors import TemplateError, UsageError
 from unbraid._parsing.format import TAGGED_JSON, Format
 from unbraid._parsing.markers import TOKEN_PART, atoms, is_marker
 from unbraid._parsing.parser import parse
@@ -14,7 +14,11 @@ from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
 from unbraid._templates.guides import ToolGuide, guide_for
 from unbraid._templates.history import CheckedMessage, read_messages
+from unbraid._templates.objects import plain_messages
 from unbraid._templates.probe import Template
+
+_END = "zqEndQz"
+"""Marks where a message that is to be continued ends."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ def format_chat(
     tools: Iterable[Any] | None = None,
     enable_thinking: bool | None = None,
     add_generation_prompt: bool = True,
+    continue_final_message: bool = False,
     bos_token: str | None = "",
     eos_token: str | None = "",
     adapter: str | None = None,
@@ -73,12 +78,13 @@ def format_chat(
     `enable_thinking=None` means on. `control_tokens` are kept from acting as such in the messages,
     as the template's own markers are. `prompted_tools` explains the tools in the system message,
     for a model whose template has none. `date` is the day that the template is told it is.
+    With `continue_final_message`, the prompt ends inside the assistant's last message.
     """
     source = Template.of(template, bos_token, eos_token)
     detected = detect(source, adapter)
     format, conventions = detected.format, detected.conventions
     functions = [as_function(tool) for tool in tools or ()]
-    checked = _with_reasoning_apart(read_messages(messages), functions, format)
+    checked = _with_reasoning_apart(read_messages(plain_messages(messages)), functions, format)
     if not checked:
         raise UsageError("messages is empty; give at least one message.")
     if prompted_tools or not format.own_calls:
@@ -94,15 +100,25 @@ def format_chat(
         checked, shown = guide.added_to(checked, shown), []
     if detected.listing and shown:
         shown = detected.listing.fit(shown)
+    last = checked[-1]
+    if continue_final_message:
+        if last.role != "assistant" or last.calls:
+            raise UsageError("Only an assistant's message without tool calls can be continued.")
+        checked = [*checked[:-1], replace(last, content=last.content + _END)]
     text = source.render(
         conventions.shape(checked, (*format.own_calls, TAGGED_JSON)[0]),
         shown,
         conventions,
-        generate=add_generation_prompt,
+        generate=add_generation_prompt and not continue_final_message,
         thinking=enable_thinking is not False,
         today=date or datetime.date.today(),
     )
     end = text[-200:].rstrip()
+    if continue_final_message:
+        if _END not in text:
+            raise TemplateError("The template leaves out the message that is to be continued.")
+        text, end = text.rpartition(_END)[0], ""
+        format = replace(format, answer_so_far=last.content)
     format = replace(
         format,
         tools={function["name"]: function["parameters"] for function in functions},

@@ -1,0 +1,107 @@
+"""`choose`: the probability of each label for a text."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, overload
+
+from unbraid._decoding.labels import CLOSER, LabelSearch
+from unbraid._engine.engine import Engine
+from unbraid._errors import GenerationError, UnbraidError, UsageError
+from unbraid._events import Error
+from unbraid._parsing.writer import dumps
+from unbraid._tasks.batches import OnProgress, check_engine, for_texts
+from unbraid._templates.prompt import Prompt
+
+Labels = Iterable[str] | Mapping[str, str]
+_QUESTION = "Which label fits the text best?"
+_ANSWER = f"The label that fits best is {CLOSER}"
+
+
+@overload
+async def choose(engine: Engine, text: str, labels: Labels, **options: Any) -> dict[str, float]: ...
+@overload
+async def choose(
+    engine: Engine, text: Iterable[str], labels: Labels, **options: Any
+) -> list[dict[str, float] | UnbraidError]: ...
+async def choose(
+    engine: Engine,
+    text: str | Iterable[str],
+    labels: Labels,
+    *,
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Any:
+    """The probability of each label, the likeliest first. They sum to 1.
+
+    `labels` may map each label to its description, and `instructions` replace the question that
+    the model is asked. For many texts the result is a list, with the error in the place of each
+    text that failed.
+    """
+    return await for_texts(engine, text, Chooser(engine, labels, **options).choose, on_progress)
+
+
+class Chooser:
+    """What is the same for each text. It comes first in the prompt, and so is read only once."""
+
+    def __init__(self, engine: Engine, labels: Labels, instructions: str = "") -> None:
+        check_engine(engine)
+        self._engine = engine
+        self._question = instructions or _QUESTION
+        self._labels = _described(labels)
+        self._is_numbered = False
+        """The labels cannot be scored as they are spelled, so numbers stand in for them."""
+
+    def prompt(self, text: str) -> Prompt:
+        """The prompt, which ends where the label is to start."""
+        lines = [
+            f"- {dumps(name)}: {meaning}" if meaning else f"- {dumps(name)}"
+            for name, meaning in self._shown().items()
+        ]
+        question = "\n".join([self._question, "", "The labels:", *lines, "", "The text:", text])
+        messages = [
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": _ANSWER},
+        ]
+        return self._engine.prompt(messages, enable_thinking=False, continue_final_message=True)
+
+    async def choose(self, text: str, slot: int | None) -> dict[str, float]:
+        """The probabilities for one text."""
+        was_numbered = self._is_numbered
+        chances = await self._search(self.prompt(text), [*map(dumps, self._shown())], slot)
+        if chances is None and not was_numbered:
+            self._is_numbered = True
+            return await self.choose(text, slot)
+        if chances is None:
+            raise GenerationError("The engine gave no probabilities for the labels.")
+        return dict(sorted(zip(self._labels, chances, strict=True), key=lambda pair: -pair[1]))
+
+    def _shown(self) -> dict[str, str]:
+        if not self._is_numbered:
+            return self._labels
+        meanings = (f"{name} ({note})" if note else name for name, note in self._labels.items())
+        return {str(number): meaning for number, meaning in enumerate(meanings, 1)}
+
+    async def _search(
+        self, prompt: Prompt, quoted: Sequence[str], slot: int | None
+    ) -> list[float] | None:
+        if not all(one in prompt.text for one in quoted):  # It spells a control token.
+            return None
+        search = LabelSearch(prompt, [one[1:-1] for one in quoted])
+        async with aclosing(self._engine.queue.run(search, slot)) as steps:
+            async for _ in steps:
+                pass
+        if isinstance(search.result, Error):
+            raise GenerationError(search.result.message)
+        return search.result
+
+
+def _described(labels: Labels) -> dict[str, str]:
+    """Each label, with its description or an empty one."""
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise UsageError(f'labels must be a list such as ["yes", "no"]; got {labels!r:.80}.')
+    names = list(labels)
+    if not (names and all(isinstance(name, str) and name.strip() for name in names)):
+        raise UsageError(f"labels must hold strings that are not empty; got {names!r:.80}.")
+    if len(set(names)) < len(names):
+        raise UsageError(f"labels has {max(names, key=names.count)!r} twice.")
+    return {name: labels[name] or "" if isinstance(labels, Mapping) else "" for name in names}

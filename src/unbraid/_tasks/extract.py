@@ -1,0 +1,86 @@
+"""`extract`: a typed value out of a text."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from typing import Any, TypeVar, overload
+
+from unbraid._engine.engine import Engine
+from unbraid._engine.response import Response
+from unbraid._errors import UnbraidError
+from unbraid._tasks.batches import OnProgress, check_engine, checked_text, for_texts
+from unbraid._tasks.partial import partial_value
+from unbraid._tools.answer import Answer
+
+T = TypeVar("T")
+_ROLE = "You extract data from a text. Copy each value exactly as the text gives it."
+_LEAST_TOKENS, _TOKENS_PER_CHARACTER = 512, 2
+"""The default of `max_tokens`. A model that loops then fails long before the context is full."""
+
+
+@overload
+async def extract(engine: Engine, text: str, type: type[T], **options: Any) -> T: ...
+@overload
+async def extract(
+    engine: Engine, text: Iterable[str], type: type[T], **options: Any
+) -> list[T | UnbraidError]: ...
+@overload
+async def extract(engine: Engine, text: str | Iterable[str], type: Any, **options: Any) -> Any: ...
+async def extract(
+    engine: Engine,
+    text: str | Iterable[str],
+    type: Any,
+    *,
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Any:
+    """Read a value of a type, or of a JSON Schema, out of a text.
+
+    For many texts the result is a list, with the error in the place of each text that failed.
+    `instructions` tell the model more of the job. The other options are those of `Engine.respond`.
+    """
+    extractor = _Extractor(engine, type, **options)
+
+    async def value_in(text: str, slot: int | None) -> Any:
+        return (await extractor.response(text, slot)).value
+
+    return await for_texts(engine, text, value_in, on_progress)
+
+
+async def extract_stream(
+    engine: Engine, text: str, type: Any, **options: Any
+) -> AsyncGenerator[Any, None]:
+    """Like `extract`, but yields the JSON value each time that it grows, and last the checked one.
+
+    Only that last value has the type. After a refused attempt, the partial values start over.
+    """
+    response = _Extractor(engine, type, **options).response(checked_text(text), None)
+    written, shown = "", None
+    async with aclosing(aiter(response)) as events:
+        async for event in events:
+            if event.kind == "retry":
+                written = ""
+            elif event.kind == "token":
+                written += event.text
+                if (value := partial_value(written)) not in (None, shown):
+                    yield (shown := value)
+    yield (await response).value
+
+
+class _Extractor:
+    """What is the same for each text. It comes first in the prompt, and so is read only once."""
+
+    def __init__(self, engine: Engine, type: Any, instructions: str = "", **options: Any) -> None:
+        check_engine(engine)
+        self._engine = engine
+        self._system = f"{_ROLE} {instructions}".strip()
+        self._options = {"temperature": 0, "enable_thinking": False, **options}
+        self._options["schema"] = Answer(type)
+        engine.demands(**self._options)
+
+    def response(self, text: str, slot: int | None) -> Response:
+        messages = [
+            {"role": "system", "content": self._system},
+            {"role": "user", "content": f"The text:\n{text}"},
+        ]
+        limit: dict[str, Any] = {"max_tokens": _LEAST_TOKENS + _TOKENS_PER_CHARACTER * len(text)}
+        return self._engine.respond(messages, slot=slot, **limit | self._options)

@@ -1,0 +1,212 @@
+"""`extract` and `choose`, on scripts and on a model whose probabilities are known."""
+
+import asyncio
+import json
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import pytest
+from families import FAMILIES
+from helpers import collect
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from unbraid import (
+    Chat,
+    Engine,
+    GenerationError,
+    Logprob,
+    Preset,
+    Usage,
+    UsageError,
+    choose,
+    extract,
+    extract_stream,
+)
+from unbraid._backends.protocol import ModelInfo
+from unbraid._decoding.describing import describe
+from unbraid._decoding.matching import State
+from unbraid._decoding.requests import Chunk
+from unbraid._tasks.partial import partial_value
+from unbraid.testing import TEMPLATE, ScriptedEngine
+
+
+@dataclass
+class Order:
+    item: Annotated[str, {"description": "What was bought"}]
+    count: int
+    speed: Literal["slow", "fast"] | None = None
+
+    def __post_init__(self):
+        if self.count == 13:
+            raise ValueError("we do not sell thirteen")
+
+
+TEA = '{"item": "green tea", "count": 25}'
+
+
+async def test_the_model_is_shown_the_fields_before_the_text():
+    engine = ScriptedEngine([TEA, TEA])
+    assert await extract(engine, "Tea, please.", Order) == Order("green tea", 25)
+    await Chat(engine).send("Tea, please.", schema=Order)
+    fields = (
+        "- item (string): What was bought\n- count (integer)\n"
+        '- speed ("slow" or "fast" or null, optional)\n'
+    )
+    for prompt in engine.prompts:
+        assert prompt.index(fields) < prompt.index("Tea, please.")
+
+
+async def test_the_schema_is_not_kept_in_the_history():
+    chat = Chat(ScriptedEngine(["3"]))
+    await chat.send("Count.", schema=int)
+    assert chat.messages[0] == {"role": "user", "content": "Count."}
+
+
+def test_nested_and_recursive_schemas_are_described():
+    node = {"type": "object", "required": ["size"]}
+    node["properties"] = {
+        "size": {"type": "integer", "minimum": 0},
+        "parts": {"type": "array", "items": {"$ref": "#/$defs/node"}, "description": "Its parts"},
+    }
+    assert describe(
+        {"type": "array", "items": {"$ref": "#/$defs/node"}, "$defs": {"node": node}}
+    ) == (
+        "Answer in JSON (array of object):\n"
+        "- size (integer, at least 0)\n"
+        "- parts (array of object like the one that holds it, optional): Its parts"
+    )
+
+
+def test_references_cannot_blow_a_description_up():
+    def level(n):
+        return {"properties": {key: {"$ref": f"#/$defs/{n + 1}"} for key in "abcd"}}
+
+    schema = {"$ref": "#/$defs/0", "$defs": {str(n): level(n) for n in range(30)}}
+    assert len(describe(schema)) < 300_000
+
+
+async def test_a_failed_validator_is_shown_for_another_try():
+    engine = ScriptedEngine([TEA.replace("25", "13"), TEA])
+    assert (await extract(engine, "Tea.", Order)).count == 25
+    assert "we do not sell thirteen" in engine.prompts[1]
+
+
+async def test_a_stream_gives_partial_objects_and_then_the_value():
+    *partial, last = await collect(extract_stream(ScriptedEngine([TEA]), "Tea.", Order))
+    assert last == Order("green tea", 25)
+    assert partial[-1] == json.loads(TEA)
+    assert any("green tea".startswith(one.get("item", "?")) for one in partial[:-2])
+    assert {one.get("count") for one in partial} == {None, 25}
+    with pytest.raises(GenerationError, match="cut off"):
+        await collect(extract_stream(ScriptedEngine([TEA]), "Tea.", Order, max_tokens=2))
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text('a"\\{],:\n\U0001f98a'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('k"}'), inner),
+    max_leaves=8,
+)
+
+
+def is_start_of(part, whole):
+    if isinstance(whole, dict):
+        return is_start_of([*map(list, part.items())], [*map(list, whole.items())])
+    if isinstance(whole, list) and part:
+        return part[:-1] == whole[: len(part) - 1] and is_start_of(part[-1], whole[len(part) - 1])
+    return whole[: len(part)] == part if isinstance(whole, str | list) else part == whole
+
+
+@given(VALUES)
+@settings(derandomize=True, max_examples=100, deadline=None)
+def test_every_start_of_a_json_text_gives_a_start_of_its_value(value):
+    text = json.dumps([value])
+    assert all(is_start_of(partial_value(text[:end]), [value]) for end in range(1, len(text)))
+    assert partial_value(text) == [value]
+
+
+async def test_one_failure_leaves_the_other_results():
+    engine, progress = ScriptedEngine([TEA, *[TEA.replace("25", "13")] * 3, TEA]), []
+    texts = iter(["a", "b", 7, "d"])
+    results = await extract(engine, texts, Order, on_progress=lambda *done: progress.append(done))
+    assert list(map(type, results)) == [Order, GenerationError, UsageError, Order]
+    assert progress == [(1, 4), (2, 4), (3, 4), (4, 4)]
+    assert await extract(engine, [], Order) == []
+    with pytest.raises(UsageError, match="no option 'heat'"):
+        await extract(engine, ["a", "b"], Order, heat=1)
+
+
+class Known:
+    """A model with a table of the tokens that follow each start of its label."""
+
+    def __init__(self, table):
+        self.table, self.requests, self.busy, self.most_busy = table, [], set(), 0
+
+    async def complete(self, request):
+        self.requests.append(request)
+        self.busy.add(request.slot)
+        await asyncio.sleep(0)
+        self.most_busy = max(self.most_busy, len(self.busy))
+        self.busy.remove(request.slot)
+        chances = sorted(self.table[request.written].items(), key=lambda pair: -pair[1])
+        tokens = [Logprob(text, math.log(chance), text.encode()) for text, chance in chances]
+        token = next(one for one in tokens if State.of(request.constraint).after(one.text))
+        token.top = tuple(tokens[: request.logprobs])
+        yield Chunk(token.text, Usage(), token)
+
+
+def known(table, slots=1):
+    return Engine(Known(table), ModelInfo(TEMPLATE, 4096, slots=slots), Preset("known"))
+
+
+async def test_each_whole_label_counts_even_if_it_starts_as_another_does():
+    engine = known(
+        {
+            "": {"very": 0.5, "good": 0.2, "goods": 0.2, "ba": 0.1},
+            "very": {" good": 0.6, " bad": 0.2, '".': 0.1, " odd": 0.1},
+            "ba": {"d": 0.5, "sic": 0.5},
+        }
+    )
+    chances = await choose(engine, "Hm.", ["bad", "very", "very bad", "very good", "good"])
+    right = {"very good": 0.3, "good": 0.2, "very bad": 0.1, "bad": 0.05, "very": 0.05}
+    assert chances == pytest.approx({label: one / 0.7 for label, one in right.items()})
+    assert next(iter(chances)) == "very good"
+
+
+async def test_labels_that_the_model_would_not_think_of_are_still_compared():
+    engine = known({"": {f"other{n}": 0.009 for n in range(100)} | {"yes": 3e-6, "no": 1e-6}})
+    assert await choose(engine, "Hm.", ["no", "yes"]) == pytest.approx({"yes": 0.75, "no": 0.25})
+
+
+async def test_many_texts_share_their_instructions_and_use_every_slot():
+    engine = known({"": {"yes": 0.6, "no": 0.2}}, slots=3)
+    results = await choose(engine, list("abcde"), {"yes": "It agrees.", "no": ""})
+    assert results == [pytest.approx({"yes": 0.75, "no": 0.25})] * 5
+    backend = engine.queue.backend
+    assert (backend.most_busy, len(backend.requests)) == (3, 5)
+    (start,) = {request.text.partition("The text:")[0] for request in backend.requests}
+    assert '- "yes": It agrees.\n- "no"\n' in start
+
+
+async def test_a_label_that_spells_a_control_token_is_scored_by_its_number():
+    engine = known({"": {"1": 0.1, "2": 0.4}})
+    assert await choose(engine, "Hm.", ["a", "<|end|>"]) == pytest.approx(
+        {"a": 0.2, "<|end|>": 0.8}
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+async def test_a_script_chooses_under_any_template(family):
+    engine = ScriptedEngine(["very bad", "good"], chat_template=FAMILIES[family])
+    results = await choose(engine, ["a", "b"], ["good", "very good", "very bad"])
+    assert [next(iter(one.items())) for one in results] == [("very bad", 1), ("good", 1)]
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [("yes", "a list"), ([], "not empty"), (["a", 1], "strings"), (["a", "a"], "'a' twice")],
+)
+async def test_wrong_labels_are_refused(labels, cause):
+    with pytest.raises(UsageError, match=cause):
+        await choose(ScriptedEngine([]), "Hm.", labels)
