@@ -4,12 +4,17 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from families import FAMILIES
 from pages import ask, button, open_demo
 from playwright.sync_api import expect
 
+from unbraid._resources import WEB
+from unbraid._site import server
+
+PAUSE = "⏸"
 ATTACK = '<img src="http://example.invalid/a.png" onerror="window.attacked = 1">'
 
 
@@ -33,9 +38,37 @@ def settings(page, **values):
     page.keyboard.press("Escape")
 
 
+def will_write(page, *outputs):
+    page.evaluate("(texts) => { outputs.push(...texts) }", outputs)
+
+
+def wait_until_stored(page, text):
+    page.wait_for_function(
+        """(text) => {
+          const opening = indexedDB.open("unbraid-conversations-demo");
+          opening.onsuccess = () => {
+            const store = opening.result.transaction("conversations").objectStore("conversations");
+            store.getAll().onsuccess = ({ target }) => (window.stored = target.result);
+            opening.result.close();
+          };
+          return JSON.stringify(window.stored ?? "").includes(text);
+        }""",
+        arg=text,
+        polling=100,
+    )
+
+
+@pytest.fixture(scope="module")
+def demo_url(site):
+    rig = Path(__file__).with_name("demo_rig.py").read_bytes()
+    app = (WEB / "demo/demo/app.py").read_bytes()
+    with server.serving(lambda: site | {"demo/app.py": app + rig}) as url:
+        yield url
+
+
 @pytest.fixture
-def demo(page, site_url):
-    return open_demo(page, site_url)
+def demo(page, demo_url):
+    return open_demo(page, demo_url)
 
 
 def test_chat_regenerate_and_the_inspector(demo):
@@ -45,8 +78,11 @@ def test_chat_regenerate_and_the_inspector(demo):
     ask(demo, "What is the capital of France?")
     expect(demo.get_by_role("article").nth(1)).to_contain_text("Paris")
     expect(demo.get_by_role("status")).to_have_text(re.compile(r"thread.*first token.*tokens/s"))
+    will_write(demo, f"It is {PAUSE}Paris.")
     button(demo, "Regenerate").click()
+    demo.wait_for_function("paused")
     expect(button(demo, "Stop")).to_be_visible()
+    demo.evaluate("paused = false")
     expect(button(demo, "Send")).to_be_visible()
     expect(demo.get_by_role("article")).to_have_count(2)
 
@@ -57,17 +93,18 @@ def test_chat_regenerate_and_the_inspector(demo):
 
 def test_stop_and_a_reload_in_mid_reply(demo):
     reply = demo.get_by_role("article").nth(1)
-    ask(demo, "What is the capital of France?", wait=False)  # The answer runs to 100 words.
+    will_write(demo, f"The capital{PAUSE} is Paris.", f"It is Paris{PAUSE}, of course.")
+    ask(demo, "What is the capital of France?", wait=False)
     expect(reply).to_contain_text("The capital")
     button(demo, "Stop").click()
     expect(reply).to_contain_text("Stopped.")
     expect(button(demo, "Send")).to_be_visible()
 
     button(demo, "Regenerate").click()
-    expect(reply).to_have_text(re.compile(r"(\S+\s+){30}"))
+    wait_until_stored(demo, "It is Paris")
     demo.reload()
     expect(demo.get_by_role("article")).to_have_count(2)
-    expect(reply).to_have_text(re.compile(r"The capital of France is Paris.*Stopped", re.DOTALL))
+    expect(reply).to_have_text(re.compile(r"It is Paris.*Stopped", re.DOTALL))
 
 
 def test_a_tool_call_becomes_a_card_with_its_result(demo):
@@ -78,10 +115,12 @@ def test_a_tool_call_becomes_a_card_with_its_result(demo):
     }
     demo.locator("#text-file").set_input_files(notes)
     expect(demo.get_by_role("alert")).to_contain_text("notes.txt can now be searched (2 lines)")
+    call = '{"name": "calculate", "arguments": {"expression": "1234 * 5678"}}'
+    will_write(demo, f"<tool_call>\n{call}\n</tool_call>", "Done.")
     button(demo, "Calculate 1234").click()
     card = demo.get_by_role("group", name="Tool call calculate").first
     expect(card).to_contain_text('"expression"')
-    expect(card.locator(".result")).to_be_visible()
+    expect(card.locator(".result")).to_have_text("7006652")
 
 
 def test_markup_stays_text_and_chats_are_listed_exported_and_deleted(demo, context):
@@ -122,10 +161,8 @@ def test_two_tabs_keep_both_versions_and_a_full_quota_is_told(demo, context):
     expect(demo).to_have_url(re.compile("#"))
     other = open_demo(context.new_page(), demo.url)
     for tab, text in ((demo, "Name a colour."), (other, "Name a fruit.")):
-        ask(tab, text, wait=False)
-        expect(tab.get_by_role("article").nth(3)).to_have_text(re.compile(r"\w+ \w+|\."))
-        tab.get_by_role("textbox", name="Message").press("Escape")
-        expect(button(tab, "Send")).to_be_visible()
+        will_write(tab, "Orange.")
+        ask(tab, text)
     expect(other.get_by_role("alert")).to_contain_text("Both versions are kept")
     button(other, "Chats").click()
     expect(other.locator("#chat-list li")).to_have_count(2)
@@ -150,7 +187,7 @@ def test_the_picker_downloads_cancels_and_deletes(demo, model_host, starter):
     model_host.may_close.clear()
     demo.get_by_label("GGUF address").fill(f"{model_host.url}model.gguf")
     button(demo, "Load address").click()
-    expect(demo.locator("#progress-text")).to_have_text(re.compile(r"of 145 MB, \d+ s left"))
+    expect(demo.locator("#progress-text")).to_have_text(re.compile(r"([2-9]\d|\d{3}) MB of 145"))
     button(demo, "Cancel").click()
     expect(demo.get_by_role("status")).to_have_text("No model is loaded")
 
@@ -175,7 +212,9 @@ def test_thinking_is_folded_timed_and_budgeted(demo, starter, tmp_path):
     demo.get_by_label("GGUF file").set_input_files(thinker)
     expect(button(demo, "Model: thinker")).to_be_visible()
     settings(demo, budget="3", choice="none")
-    ask(demo, "Tell me about foxes.", wait=False)
+    will_write(demo, "Foxes are small wild dogs that live in dens.</think>No.", "They are red.")
+    ask(demo, "Tell me about foxes.")
+    expect(demo.locator("article .prose")).to_have_text("They are red.")
     expect(demo.locator("article summary")).to_have_text(re.compile(r"Thought for \d+\.\d s"))
     expect(demo.locator("article details > div")).to_be_hidden()
 
