@@ -23,7 +23,7 @@ case $command in
 esac
 case $command in
   test)
-    setup site,dev
+    if [[ " $* " == *" --large "* ]]; then setup site,dev,large; else setup site,dev; fi
     "$bin/ruff" check .
     "$bin/ruff" format --check .
     "$bin/mypy"

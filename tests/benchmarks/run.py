@@ -22,7 +22,7 @@ from weights import smollm2  # noqa: E402
 
 from unbraid._kernels.replacements import USUAL  # noqa: E402
 from unbraid._resources import WEB  # noqa: E402
-from unbraid._site import cache, chromium, contents, server, wheels  # noqa: E402
+from unbraid._site import cache, chromium, contents, packages, server  # noqa: E402
 
 IN_PAGE = (
     "first_token",
@@ -32,7 +32,9 @@ IN_PAGE = (
     "detection",
     "rendering",
 )
+TASKS = {"tasks_360m": ("360M", "Q8_0"), "tasks_1_7b": ("1.7B", "Q4_K_M")}
 GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
+GROUPS += tuple(TASKS)
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
@@ -40,7 +42,7 @@ START = """async ([folder, name]) => {
   return performance.now() / 1000;
 }"""
 ADD_FILES = """async (files) => {
-  pyodide.FS.mkdir("demo");
+  pyodide.FS.mkdirTree("demo/state");
   for (const name in files) pyodide.FS.writeFile(name, files[name]);
   await pyodide.loadPackage("markdown-it-py", { messageCallback() {} });
 }"""
@@ -48,9 +50,9 @@ ADD_FILES = """async (files) => {
 
 def stock_pyodide(site):
     """Pyodide and Jinja2 as they are published."""
-    files = [*(cache.node_modules(WEB) / "pyodide").iterdir(), *wheels.dependencies()]
+    files = [*(cache.node_modules(WEB) / "pyodide").iterdir(), *packages.fetch()]
     lock = json.loads(site["pyodide/pyodide-lock.json"])
-    lock["packages"] = wheels.lock_entries(wheels.dependencies())
+    lock["packages"] = packages.lock_entries(packages.fetch())
     stock = {f"stock/{path.name}": path for path in files}
     return stock | {"stock/pyodide-lock.json": json.dumps(lock).encode()}
 
@@ -62,6 +64,8 @@ class Bench:
     def rows(self, group):
         if group in speed.CASES:
             return speed.rows(speed.CASES[group], self)
+        if group in TASKS:
+            return self.tasks(*TASKS[group])
         return self.in_page(group) if group in IN_PAGE else getattr(self, group)()
 
     def serve(self, path):
@@ -98,7 +102,8 @@ class Bench:
     def files(self):
         sources = [*HERE.glob("*.py"), *HERE.parent.glob("*.py")]
         files = {path.name: path.read_text() for path in sources}
-        files |= {f"demo/{path.name}": path.read_text() for path in WEB.glob("demo/demo/*.py")}
+        demo = WEB.glob("demo/demo/**/*.py")
+        files |= {path.relative_to(WEB / "demo").as_posix(): path.read_text() for path in demo}
         return files | {"inputs.json": json.dumps(self.inputs)}
 
     def python(self):
@@ -123,6 +128,11 @@ class Bench:
             run(f"import answers, unbraid\njson.dumps([r async for r in {rows}])")
         )
         page.close()
+
+    def tasks(self, size, kind):
+        rows = f'tasks_in_page.rows("{self.serve(smollm2(size, kind))}", "{size} {kind}")'
+        with self.using("Chromium") as run:
+            return json.loads(run(f"import tasks_in_page\njson.dumps([r async for r in {rows}])"))
 
     def nearness(self):
         return speed.nearness_rows(self)

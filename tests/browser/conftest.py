@@ -9,7 +9,6 @@ import pytest
 from hosts import static_host
 from playwright.sync_api import expect, sync_playwright
 
-from unbraid._resources import WEB
 from unbraid._site import chromium, contents, server
 
 TESTS = Path(__file__).parents[1]
@@ -22,8 +21,6 @@ window.loadPyodide = async (options) => {
   return pyodide;
 };
 </script>"""
-# The demo has no setting for a seed, and the tests need the same replies each time.
-GREEDY = b"from unbraid import presets\npresets.smollm2_135m.sampling['temperature'] = 0\n"
 PRELUDE = "from contract import *\nfrom unbraid import *\nfrom unbraid import storage"
 
 expect.set_options(timeout=60_000)
@@ -40,8 +37,7 @@ def zipped_tests():
 @pytest.fixture(scope="session")
 def site():
     extras = {"module_test.html": BOOTSTRAP, "tests.zip": zipped_tests()}
-    extras["demo/app.py"] = (WEB / "demo/demo/app.py").read_bytes() + GREEDY
-    return contents.pages(None) | contents.platform(packages=["pytest", "tblib"]) | extras
+    return contents.pages(None) | contents.platform(packages=["pytest", "tblib", "openai"]) | extras
 
 
 @pytest.fixture(scope="session")
