@@ -19,7 +19,7 @@ SCHEMAS = {
     "empty repeats": (TEXT | {"pattern": r"^(a*)*b?$"}, "aa", "c"),
     "long limit": (TEXT | {"maxLength": 5000}, "a" * 300, "a" * 5001),
     "lengths": (TEXT | {"minLength": 2, "maxLength": 4}, "🌱\n", "abcde"),
-    "date": (TEXT | {"format": "date"}, "2027-01-31", "31/01/2027"),
+    "date": (TEXT | {"format": "date"}, "2027-01-31", "January 31"),
     "any items": ({"type": "array", "items": True}, [1, "a", None, {"b": [2.5]}], {}),
     "few items": ({"type": "array", "items": WHOLE, "maxItems": 2}, [1, 2], [1, 2, 3]),
     "tuple": ({"prefixItems": [TEXT, WHOLE], "items": False}, ["a", 1], ["a", "b"]),

@@ -85,6 +85,6 @@ async def test_the_device_is_reported_truly(selenium):
 def test_the_parsers_unit_tests_pass_under_pyodide(selenium_standalone):
     import pytest
 
-    names = ("parse_rule", "adapters", "transformers", "prompts", "tools")
+    names = ("parse_rule", "adapters", "transformers", "prompts", "tools", "types")
     options = ["-q", "--noconftest", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
     assert pytest.main([*options, *(f"unit/test_{name}.py" for name in names)]) == 0

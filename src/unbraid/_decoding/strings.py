@@ -18,17 +18,28 @@ from unbraid._decoding.constraints import (
     sequence,
 )
 from unbraid._parsing.schemas import Schema
+from unbraid._tools.formats import is_local_datetime
 from unbraid._tools.patterns import python_pattern
 
 Spell = Callable[[Character], Constraint]
 """Gives the ways in which one of some characters is written."""
 
-_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-_TIME = r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([zZ]|[+-]\d\d:?\d\d)"
+# A format fixes the punctuation, and leaves the digits to the model. If it forced those too, then
+# 30 February, 31/01/2027 or 03:30 PM would be bent into a sound value that the model did not mean.
+# These patterns let such a value be written out, so that the check refuses it.
+_IN_WORDS = r"[A-Za-z ][0-9A-Za-z ,./:+-]{0,32}"
+_DAY_FIRST = r"\d\d?[A-Za-z ./-][0-9A-Za-z ,./:+-]{0,32}"
+_DATE = r"\d{4}-\d\d?-\d{1,3}"
+_CLOCK = r"\d\d?:\d{1,3}(:\d{1,3}(\.\d+)?)?"
+_ZONE = rf"([+-]\d\d?(:?\d\d)?|{_IN_WORDS})"
+_TIME = rf"({_CLOCK}{_ZONE}?|\d\d?{_IN_WORDS})"
+_LOCAL_DATETIME = f"^({_DATE}[tT ]{_TIME}|{_DAY_FIRST})$"
 _FORMATS = {
-    "date": f"^{_DATE}$",
-    "time": f"^{_TIME}?$",
-    "date-time": f"^{_DATE}[tT ]{_TIME}$",
+    "date": f"^({_DATE}|{_DAY_FIRST})$",
+    "time": f"^{_TIME}$",
+    "date-time": rf"^({_DATE}[tT ]\d\d?:\d\d?:\d\d?(\.\d+)?{_ZONE}|{_DAY_FIRST})$",
+    "duration": r"^-?P(T?\d+([.,]\d+)?[YMWDHS])+$",
+    "decimal": r"^[+-]?(\d|\.\d)[\d.,]*([eE][+-]?\d+)?$",
     "uuid": "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
 }
 _ESCAPED = '"\\' + "".join(map(chr, range(32)))
@@ -64,7 +75,8 @@ def in_json(allowed: Character) -> Constraint:
 
 def patterned(schema: Schema, spell: Spell) -> Constraint | None:
     """The texts that the schema's pattern or format allows, or None if that cannot be said."""
-    pattern = schema.get("pattern") or _FORMATS.get(str(schema.get("format")))
+    implied = _FORMATS.get(str(schema.get("format")))
+    pattern = schema.get("pattern") or (_LOCAL_DATETIME if is_local_datetime(schema) else implied)
     if not pattern:
         return None
     try:

@@ -38,6 +38,8 @@ _NUMBER_END = sequence(
     optional(".", _DIGITS), optional(characters("eE"), optional(characters("+-")), _DIGITS)
 )
 _WHOLE_PART = choice("0", sequence(characters("", "19"), optional(_DIGITS)))
+_THOUSANDS = optional(Repeat(sequence(",", _DIGITS), 1), _NUMBER_END)
+"""An amount such as 1,234.50 is let through to be refused, and is not cut to 1."""
 _COMMA = sequence(",", SPACE)
 _MAX_LISTED = 256
 _KINDS = ("null", "boolean", "number", "string", "array", "object")
@@ -84,6 +86,8 @@ class Json(Derived):
     def value(self, kind: str, shape: Schema) -> Constraint:
         """A value of one type."""
         listed = listed_values(kind, shape)
+        if kind == "number" and shape.get("format") == "decimal":
+            return sequence(self._number(kind, listed), "" if self.exact_numbers else _THOUSANDS)
         if kind in ("integer", "number"):
             return self._number(kind, listed)
         if listed is not None and kind in ("array", "object"):

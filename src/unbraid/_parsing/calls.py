@@ -127,7 +127,7 @@ class Calls:
         def on_name(draft: Draft) -> None:
             if proof not in (Proof.NONE, Proof.ENDS_TURN) and draft.name not in self._format.tools:
                 raise UnreadableError("it names no offered tool")
-            draft.parameters = self._format.tools.get(draft.name, {})
+            draft.set_parameters(self._format.tools.get(draft.name, {}))
             if preview and not preview.draft:
                 self._show(draft, preview, len(pending))
 

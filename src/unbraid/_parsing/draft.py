@@ -9,7 +9,9 @@ from typing import Any
 
 from unbraid._events import Event, ToolCallDelta
 from unbraid._parsing.cursor import Cursor, UnreadableError
+from unbraid._parsing.decimals import has_decimals, quote_decimals
 from unbraid._parsing.format import CallSyntax
+from unbraid._parsing.schemas import Schema
 
 MAX_CALL_CHARS = 4_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -62,7 +64,8 @@ class Draft:
         self.syntax = syntax
         self.name = ""
         self.id = ""
-        self.parameters: dict[str, Any] = {}
+        self.parameters: Schema = {}
+        self.has_decimals = False
         self.pieces: list[str] = []
         self.args: dict[str, Any] = {}
         self.error = ""
@@ -83,6 +86,16 @@ class Draft:
             if self._on_name:
                 self._on_name(self)
             self.named = self.begun = True
+
+    def set_parameters(self, parameters: Schema) -> None:
+        """The tool is known. Its arguments may have come before its name."""
+        self.parameters, self.has_decimals = parameters, has_decimals(parameters)
+        if self.pieces and self.has_decimals:
+            self.pieces = [quote_decimals("".join(self.pieces), parameters, parameters)]
+
+    def add_value(self, text: str, schema: Schema) -> None:
+        """Append a whole JSON value, which has this schema."""
+        self.add(quote_decimals(text, schema, self.parameters) if self.has_decimals else text)
 
     def add(self, piece: str) -> None:
         """Append JSON text."""

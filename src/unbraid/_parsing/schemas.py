@@ -74,15 +74,16 @@ def branches(schema: Any, root: Schema) -> list[Schema]:
     return [*found, {}]
 
 
-def member_schema(schema: Schema, key: str, root: Schema) -> Schema:
-    """The schema of an object's member, or of an array's items."""
-    members = (
-        (shape.get("properties") or {}).get(
-            key, shape.get("items") or shape.get("additionalProperties")
-        )
-        for shape in branches(schema, root)
-    )
-    return {"anyOf": list(filter(None, members))}
+def member_schema(schema: Schema, key: str | int, root: Schema) -> Schema:
+    """The schema of an object's member, or of an array's item."""
+
+    def member(shape: Schema) -> Any:
+        if isinstance(key, str):
+            return (shape.get("properties") or {}).get(key, shape.get("additionalProperties"))
+        first = shape.get("prefixItems") or ()
+        return first[key] if key < len(first) else shape.get("items")
+
+    return {"anyOf": list(filter(None, map(member, branches(schema, root))))}
 
 
 def types_of(schema: Schema, root: Schema) -> frozenset[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from unbraid._parsing.cursor import Cursor, FastPath, Markers, Read, UnreadableError, any_of
 from unbraid._parsing.draft import Draft, decode, escape
 from unbraid._parsing.format import CallSyntax
+from unbraid._parsing.schemas import member_schema
 
 MAX_DEPTH = 100
 MAX_NAME_CHARS = 256
@@ -93,11 +94,30 @@ def read_key(draft: Draft) -> Read[str]:
     return bare.strip()
 
 
+def read_argument(draft: Draft, key: str) -> Read[None]:
+    """Read an argument's value. One that may hold a decimal is added only once it is whole."""
+    if draft.has_decimals and not (yield from sees_string(draft)):
+        schema = member_schema(draft.parameters, key, draft.parameters)
+        draft.add_value((yield from _read_whole(draft, 1)), schema)
+    else:
+        yield from read_value(draft, 1)
+
+
+def sees_string(draft: Draft) -> Read[bool]:
+    """Whether the next value is a string."""
+    yield from draft.cursor.skip_space()
+    return (yield from draft.cursor.sees_any(filter(None, (draft.syntax.quote, '"', "'"))))
+
+
 def read_aside(draft: Draft) -> Read[Any]:
     """Read a value that is not part of the arguments."""
+    return decode((yield from _read_whole(draft, 0)))
+
+
+def _read_whole(draft: Draft, depth: int) -> Read[str]:
     aside = Draft(draft.cursor, draft.syntax)
-    yield from read_value(aside)
-    return decode("".join(aside.pieces))
+    yield from read_value(aside, depth)
+    return "".join(aside.pieces)
 
 
 def to_json(text: str) -> str:

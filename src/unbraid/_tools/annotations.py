@@ -8,15 +8,15 @@ from typing import Any
 
 from unbraid._parsing.schemas import Schema
 
-_KEYWORDS = {
+BOUNDS = {
     "ge": "minimum",
     "gt": "exclusiveMinimum",
     "le": "maximum",
     "lt": "exclusiveMaximum",
     "multiple_of": "multipleOf",
-    "pattern": "pattern",
-    "description": "description",
 }
+_KEYWORDS = BOUNDS | {"pattern": "pattern", "description": "description"}
+_KEYWORDS |= {"documentation": "description"}
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 
 
@@ -38,8 +38,10 @@ def keywords_of(note: Any, types: frozenset[str]) -> Schema:
         return {"description": note}
     if isinstance(note, dict):
         return note
-    keywords = {keyword: getattr(note, name, None) for name, keyword in _KEYWORDS.items()}
-    keywords["pattern"] = getattr(keywords["pattern"], "pattern", keywords["pattern"])
+    keywords = {
+        word: getattr(note, name) for name, word in _KEYWORDS.items() if hasattr(note, name)
+    }
+    keywords["pattern"] = getattr(keywords.get("pattern"), "pattern", keywords.get("pattern"))
     for kind in types & _LENGTHS.keys() if types else _LENGTHS:
         for side in ("min", "max"):
             keywords[side + _LENGTHS[kind]] = getattr(note, f"{side}_length", None)

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from unbraid._errors import UsageError
+from unbraid._parsing.decimals import has_decimals, quote_decimals
 from unbraid._tools.checks import Check
 from unbraid._tools.hints import Shape, Shapes
+from unbraid._tools.validators import reason_for
 
 
 class Answer:
@@ -23,6 +25,7 @@ class Answer:
                 self._shape = shapes.whole(shapes.of(wanted))
             self.schema = self._shape.schema
             self._check = Check(self.schema)
+            self._has_decimals = has_decimals(self.schema)
         except UsageError as error:
             raise UsageError(f"The answer's schema is wrong: {error}.") from None
 
@@ -30,11 +33,13 @@ class Answer:
         """The value that the model wrote. A `ValueError` says why it does not fit."""
         try:
             data = json.loads(text)
+            if self._has_decimals:
+                data = json.loads(quote_decimals(text, self.schema, self.schema))
             if problem := self._check.problem(data, "answer"):
                 raise ValueError(problem)
             return self._shape.convert(data)
-        except (TypeError, ArithmeticError, RecursionError) as error:
-            raise ValueError(str(error)) from error
+        except Exception as error:  # A user's validator may refuse a value with any of them.
+            raise ValueError(reason_for(error)) from error
 
 
 def _unwrapped(wanted: Mapping[str, Any]) -> dict[str, Any]:

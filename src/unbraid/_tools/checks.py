@@ -3,11 +3,15 @@
 import json
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import count
 from typing import Any, NoReturn
 
 from unbraid._errors import UsageError
 from unbraid._parsing.schemas import Schema
 from unbraid._tools.drafts import as_draft7
+from unbraid._tools.formats import format_problem, is_own_format
+
+_MAX_REASONS = 3
 
 
 class _NoFetching(dict[str, Any]):
@@ -26,6 +30,21 @@ class _NoFetching(dict[str, Any]):
         return True
 
 
+def _none_fits(failures: list[Any]) -> Any:
+    """One error for the alternatives that came nearest: those that failed deepest in the value."""
+
+    def nearness(error: Any) -> tuple[int, bool]:
+        return len(error.path), error.rule != "type"
+
+    best = max(failures, key=nearness)
+    reasons = dict.fromkeys(one.message for one in failures if nearness(one) == nearness(best))
+    first, *others = list(reasons)[:_MAX_REASONS]
+    words = ", or ".join(
+        [first, *(one.removeprefix(f"{best.name} ").removeprefix("data.") for one in others)]
+    )
+    return type(best)(words, name=best.name, rule=best.rule)
+
+
 @lru_cache(maxsize=256)
 def _compile(schema: str) -> Callable[[Any], object]:
     # Only pages with tools pay for these imports.
@@ -33,6 +52,8 @@ def _compile(schema: str) -> Callable[[Any], object]:
     from fastjsonschema.ref_resolver import RefResolver
 
     untyped: Any = CodeGeneratorDraft2019
+    formats: list[Schema] = []
+    serial = count()
 
     class Generator(untyped):  # type: ignore[misc]
         def generate_contains(self) -> None:
@@ -53,10 +74,37 @@ def _compile(schema: str) -> Callable[[Any], object]:
                 with self.l(f"if not {int(least)} <= {{variable}}_count{upper}:"):
                     self.exc("{name} has too few or too many matching items", rule="contains")
 
+        def generate_any_of(self) -> None:
+            """Keep why each alternative failed, since a model cannot act on less."""
+            failures, options = f"failures_{next(serial)}", self._definition["anyOf"]
+            self.l("{} = []", failures)
+            for index, option in enumerate(options):
+                with self.l("if len({}) == {}:", failures, index, optimize=False):
+                    with self.l("try:", optimize=False):
+                        self.generate_func_code_block(
+                            option, self._variable, self._variable_name, True
+                        )
+                        self.l("pass")
+                    self.l("except JsonSchemaValueException as error: {}.append(error)", failures)
+            with self.l("if len({}) == {}:", failures, len(options), optimize=False):
+                self.l("raise none_fits({})", failures)
+
+        def generate_format(self) -> None:
+            """Check the formats that become Python values, and say how each is written."""
+            if not is_own_format(self._definition):
+                super().generate_format()
+                return
+            formats.append(self._definition)
+            with self.l("if isinstance({variable}, str):"):
+                self.l("problem = format_problem({variable}, formats[{}])", len(formats) - 1)
+                with self.l("if problem:", optimize=False):
+                    self.exc("{name} ", append_to_msg="problem", rule="format")
+
     definition = as_draft7(json.loads(schema))
     resolver = RefResolver.from_schema(definition, handlers=_NoFetching(), store={})
     generator = Generator(definition, resolver=resolver, use_default=False)
     names = generator.global_state
+    names |= {"formats": formats, "format_problem": format_problem, "none_fits": _none_fits}
     exec(generator.func_code, names)  # As fastjsonschema.compile does, which takes no subclass.
     validate: Callable[[Any], object] = names[resolver.get_scope_name()]
     return validate

@@ -8,12 +8,17 @@ import typing
 from collections import abc
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from unbraid._errors import UsageError
+from unbraid._parsing.decimals import has_decimals
 from unbraid._parsing.schemas import Schema, json_type, types_of
-from unbraid._tools.annotations import default_of, is_field_info, keywords_of
+from unbraid._tools.annotations import BOUNDS, default_of, is_field_info, keywords_of
 from unbraid._tools.checks import Check
+from unbraid._tools.docstrings import read_class
+from unbraid._tools.formats import format_of
+from unbraid._tools.validators import adapted, is_pydantics, needs_pydantic
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _LISTS = (list, abc.Sequence, abc.Iterable, abc.Collection)
@@ -89,12 +94,12 @@ class Shapes:
             return self.of(hint.__value__)
         if hint in (Any, object, inspect.Parameter.empty):
             return Shape({})
-        if origin in (Annotated, Required, NotRequired):
-            shape = self.of(arguments[0])
-            schema = shape.schema
-            for note in arguments[1:]:
-                schema = schema | keywords_of(note, types_of(schema, schema))
-            return Shape(schema, shape.convert)
+        if origin in (Required, NotRequired):
+            return self.of(arguments[0])
+        if origin is Annotated:
+            return self._annotated(hint)
+        if formatted := format_of(hint):
+            return Shape(*formatted)
         if hint in _SCALARS:
             return (
                 Shape({"type": _SCALARS[hint]}, hint)
@@ -107,9 +112,9 @@ class Shapes:
             return _choice(list(hint))
         if origin in (Union, types.UnionType):
             return self._union([self.of(one) for one in arguments])
-        if origin in (*_LISTS, set, frozenset) or (
-            origin is tuple and arguments[1:] in ((), (...,))
-        ):
+        if origin is tuple and arguments and arguments[-1] is not ...:
+            return _fixed([self.of(one) for one in arguments], lambda *items: items)
+        if origin in (*_LISTS, set, frozenset, tuple):
             item, build = (
                 self.of(arguments[0] if arguments else Any),
                 list if origin in _LISTS else origin,
@@ -118,24 +123,63 @@ class Shapes:
                 {"type": "array", "items": item.schema},
                 lambda value: build(map(item.convert, value)),
             )
-        if origin in _DICTS and arguments[:1] in ((), (str,)):
-            item = self.of(arguments[1] if arguments else Any)
-            return Shape(
-                {"type": "object", "additionalProperties": item.schema or True},
-                lambda value: {key: item.convert(member) for key, member in value.items()},
-            )
+        if origin in _DICTS:
+            return self._mapping(*(arguments or (str, Any)))
         return self._class(hint)
 
+    def _annotated(self, hint: Any) -> Shape:
+        bare, *notes = get_args(hint)
+        if any(map(needs_pydantic, notes)):
+            shape = self._validated(hint)
+            notes = [note for note in notes if isinstance(note, str | dict)]
+        else:
+            shape = self.of(bare)
+        schema = shape.schema
+        for note in notes:
+            schema = schema | keywords_of(note, types_of(schema, schema))
+        # A decimal's bounds are checked with its format, so they have to stand beside it.
+        if bounds := {word: schema[word] for word in BOUNDS.values() if word in schema}:
+            if has_decimals(schema.get("anyOf")):
+                schema = schema | {"anyOf": [one | bounds for one in schema["anyOf"]]}
+        return Shape(schema, shape.convert)
+
+    def _mapping(self, key_hint: Any, item_hint: Any) -> Shape:
+        key, item = self.of(key_hint), self.of(item_hint)
+        if "string" not in types_of(key.schema, key.schema):
+            raise UsageError(f"JSON's keys are strings, so they cannot be of the type {key_hint!r}")
+        schema = {"type": "object", "additionalProperties": item.schema or True}
+        return Shape(
+            schema if key_hint is str else schema | {"propertyNames": key.schema},
+            lambda value: {key.convert(name): item.convert(one) for name, one in value.items()},
+        )
+
     def _union(self, shapes: list[Shape]) -> Shape:
+        @cache
+        def check(index: int) -> Check:
+            return Check(self.whole(shapes[index]).schema)
+
         def convert(value: Any) -> Any:
             # An integer is a number too, but `float | int` must not round it.
-            ranked = sorted(shapes, key=lambda one: _changes(value, one))
-            fitting = (one for one in ranked if not Check(self.whole(one).schema).problem(value))
+            ranked = sorted(range(len(shapes)), key=lambda index: _changes(value, shapes[index]))
+            fitting = (shapes[index] for index in ranked if not check(index).problem(value))
             return next(fitting).convert(value)
 
-        return Shape({"anyOf": [shape.schema for shape in shapes]}, convert)
+        # A date is a string too, but `str | date` is of no use unless dates arrive as such.
+        schema = {"anyOf": [shape.schema for shape in shapes]}
+        shapes = sorted(shapes, key=lambda shape: shape.schema == {"type": "string"})
+        return Shape(schema, convert)
+
+    def _validated(self, hint: Any) -> Shape:
+        schema, convert = adapted(hint)
+        defined = schema.get("$defs", {}).items()
+        if any(self._definitions.get(name, one) != one for name, one in defined):
+            schema, convert = adapted(hint, prefix=f"{len(self._definitions)}_")
+        self._definitions |= schema.pop("$defs", {})
+        return Shape(schema, convert)
 
     def _class(self, hint: Any) -> Shape:
+        if is_pydantics(hint):
+            return self._validated(hint)
         if hasattr(hint, "model_json_schema"):
             schema = dict(hint.model_json_schema())
             self._definitions |= schema.pop("$defs", {})
@@ -147,11 +191,33 @@ class Shapes:
                 {"$ref": f"#/$defs/{hint.__name__}"}, lambda value: finished[0].convert(value)
             )
         self._open[hint] = []
-        shape = self.record(_fields(hint), hint)
+        shape = self._described_record(hint)
         self._open.pop(hint).append(shape)
         if hint in self._recursive:
             self._definitions[hint.__name__] = shape.schema
         return shape
+
+    def _described_record(self, hint: Any) -> Shape:
+        fields = _fields(hint)
+        description, notes = read_class(hint, fields)
+        shape = self.record(fields, hint)
+        properties = shape.schema["properties"]
+        for name, note in notes.items():
+            properties[name].setdefault("description", note)
+        if issubclass(hint, tuple):  # A named tuple may be written either way.
+            shape = self._union([shape, _fixed([self.of(f.hint) for f in fields.values()], hint)])
+        return Shape(
+            shape.schema | ({"description": description} if description else {}), shape.convert
+        )
+
+
+def _fixed(items: list[Shape], build: Callable[..., Any]) -> Shape:
+    """An array with exactly these items."""
+    schema = {"type": "array", "prefixItems": [item.schema for item in items]}
+    return Shape(
+        schema | {"minItems": len(items), "maxItems": len(items)},
+        lambda value: build(*(item.convert(one) for item, one in zip(items, value, strict=True))),
+    )
 
 
 def _changes(value: Any, shape: Shape) -> bool:
@@ -162,7 +228,8 @@ def _changes(value: Any, shape: Shape) -> bool:
         items = list(value.values()) if isinstance(value, dict) else value
         value = next((item for item in items if isinstance(item, float)), items[0])
         schema = schema if isinstance(schema, dict) else {}
-    return schema.get("type") not in (None, json_type(value))
+    types = schema.get("type", json_type(value))
+    return json_type(value) not in (types if isinstance(types, list) else [types])
 
 
 def hints_of(owner: Any) -> dict[str, Any]:
@@ -188,14 +255,21 @@ def _fields(hint: Any) -> dict[str, Field]:
         hints = hints_of(hint)
         return {
             field.name: Field.of(
-                hints[field.name], field.default, field.default is field.default_factory
+                hints[field.name],
+                field.default,
+                field.default is field.default_factory,
+                field.metadata.get("description", ""),
             )
             for field in dataclasses.fields(hint)
             if field.init
         }
+    if isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields"):
+        hints, defaults = hints_of(hint), getattr(hint, "_field_defaults", {})
+        return {name: Field(hints.get(name, Any), name not in defaults) for name in hint._fields}
     raise UsageError(
-        f"the type {hint!r} has no JSON form; use str, int, float, bool, Literal, Enum, list, "
-        "dict, a union, a dataclass, a TypedDict or a class with model_json_schema"
+        f"the type {hint!r} has no JSON form; use str, int, float, bool, Decimal, date, datetime, "
+        "time, timedelta, UUID, Path, Literal, Enum, list, tuple, dict, a union, a dataclass, a "
+        "TypedDict or a pydantic model"
     )
 
 

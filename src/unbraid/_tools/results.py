@@ -5,11 +5,13 @@ import enum
 import inspect
 import json
 from collections.abc import AsyncIterable, Iterator, Mapping, MappingView, Sequence, Set
+from datetime import date, time, timedelta
 from itertools import islice
 from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall, ToolResult
+from unbraid._tools.formats import as_duration
 
 MAX_ITEMS = 100_000
 """The most that is taken from a generator, which may never end."""
@@ -31,9 +33,7 @@ async def settled(value: Any) -> Any:
 
 def result_of(call: ToolCall, value: Any, *, is_error: bool = False) -> ToolResult:
     """A result for the model: text as it is, and anything else as JSON."""
-    text = (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
-    )
+    text = value if isinstance(value, str) else json.dumps(_as_json(value), ensure_ascii=False)
     return ToolResult(call.id, call.name, text.encode(errors="replace").decode(), is_error)
 
 
@@ -44,6 +44,17 @@ def _listed(items: Iterator[Any]) -> list[Any]:
     return taken
 
 
+def _as_json(value: Any) -> Any:
+    """`json.dumps` would ask how to write a value, but not how to write a key such as a date."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    if isinstance(value, Mapping):
+        return {_as_json(key): _as_json(member) for key, member in value.items()}
+    return _as_json(_plain(value))
+
+
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -51,8 +62,10 @@ def _plain(value: Any) -> Any:
         return value.model_dump()
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, Mapping):
-        return dict(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return as_duration(value)
     if inspect.isawaitable(value) or isinstance(value, AsyncIterable):
         raise UsageError(f"The result holds {type(value).__name__!r}, which must be awaited first.")
     is_binary = isinstance(value, bytes | bytearray | memoryview)

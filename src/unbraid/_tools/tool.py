@@ -14,6 +14,7 @@ from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_docstring
 from unbraid._tools.hints import Field, Shape, Shapes, hints_of
 from unbraid._tools.results import result_of, settled
+from unbraid._tools.validators import reason_for
 
 _NAME = re.compile(r"\w[\w./-]{0,127}")
 
@@ -23,31 +24,36 @@ class Tool:
 
     With both, the definition is shown and checked, and the function gets plain JSON values.
     With a definition alone, its calls are returned for the caller to answer.
+    `name` and `description` replace the function's or the definition's own.
     """
 
     def __init__(
         self,
         function: Callable[..., Any] | None = None,
         definition: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
     ) -> None:
         self.function = function
         if definition is None and function is not None:
-            name, description, self._shape = _describe(function)
-            definition = {
-                "name": name,
-                "description": description,
-                "parameters": self._shape.schema,
-            }
+            definition, self._shape = _describe(function)
         else:
             self._shape = Shape({})
         shown = as_function(definition)
+        for key, text in (("name", name), ("description", description)):
+            if not isinstance(text, str | None):
+                raise UsageError(f"A tool's {key} must be a string; got {text!r:.80}.")
+            shown[key] = shown[key] if text is None else text
         self.name: str = shown["name"]
         self.parameters: dict[str, Any] = shown["parameters"]
         self.definition = {"type": "function", "function": shown}
         """In OpenAI's shape."""
         try:
             if not _NAME.fullmatch(self.name):
-                raise UsageError("its name may hold only letters, digits and _ . / -")
+                raise UsageError(
+                    "its name may hold only letters, digits and _ . / -; give it a `name`"
+                )
             self._check = Check(self.parameters)
         except UsageError as error:
             raise UsageError(f"The tool {self.name!r} is wrong: {error}.") from None
@@ -68,13 +74,16 @@ class Tool:
         assert self.function is not None
         try:
             arguments = self._shape.convert(json.loads(json.dumps(call.args)))
-            value = self.function(**arguments)
-            return result_of(call, await settled(value))
+        except Exception as error:
+            return result_of(call, f"The arguments are wrong: {reason_for(error)}", is_error=True)
+        try:
+            return result_of(call, await settled(self.function(**arguments)))
         except Exception as error:
             return result_of(call, f"{type(error).__name__}: {error}", is_error=True)
 
 
-def _describe(function: Callable[..., Any]) -> tuple[str, str, Shape]:
+def _describe(function: Callable[..., Any]) -> tuple[dict[str, Any], Shape]:
+    """The function's definition, and the shape of its arguments."""
     named = function.func if isinstance(function, functools.partial) else function
     bound = function.keywords if isinstance(function, functools.partial) else {}
     name = getattr(named, "__name__", type(named).__name__)
@@ -102,6 +111,7 @@ def _describe(function: Callable[..., Any]) -> tuple[str, str, Shape]:
             for one in parameters
         }
         shapes = Shapes()
-        return name, description, shapes.whole(shapes.record(fields))
+        shape = shapes.whole(shapes.record(fields))
+        return {"name": name, "description": description, "parameters": shape.schema}, shape
     except ValueError as error:
         raise UsageError(f"The function {name} cannot be a tool: {error}.") from None

@@ -7,7 +7,14 @@ from unbraid._parsing.cursor import Read, UnreadableError
 from unbraid._parsing.draft import Draft
 from unbraid._parsing.markers import atoms
 from unbraid._parsing.readers.untyped import read_quoted
-from unbraid._parsing.values import MAX_NAME_CHARS, expect, read_aside, read_members, to_json
+from unbraid._parsing.values import (
+    MAX_NAME_CHARS,
+    expect,
+    read_argument,
+    read_aside,
+    read_members,
+    to_json,
+)
 
 SLOT = re.compile(r"\{(name|id|index)\}")
 _DIGITS = re.compile("[0-9]*")
@@ -47,7 +54,7 @@ def read_head(draft: Draft) -> Read[None]:
 
 
 def _read_bracketed(draft: Draft) -> Read[None]:
-    return read_members(draft, 0, read_quoted if draft.syntax.quotes_all else None)
+    return read_members(draft, 0, read_quoted if draft.syntax.quotes_all else read_argument)
 
 
 def read_arguments(draft: Draft) -> Read[None]:
@@ -59,7 +66,7 @@ def read_arguments(draft: Draft) -> Read[None]:
     text = to_json(value) if isinstance(value, str) and value else "{}"
     if not text.startswith("{") or not isinstance(value, str | None):
         raise UnreadableError("its arguments are not an object")
-    draft.add(text)
+    draft.add_value(text, draft.parameters)
 
 
 def read_named(draft: Draft) -> Read[None]:

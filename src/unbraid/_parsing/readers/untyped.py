@@ -5,7 +5,15 @@ import re
 from unbraid._parsing.cursor import FastPath, Markers, Read, UnreadableError
 from unbraid._parsing.draft import Draft, decode, escape
 from unbraid._parsing.schemas import Schema, json_type, member_schema, types_of
-from unbraid._parsing.values import MAX_DEPTH, WORDS, raw_fast_path, read_aside, read_value, to_json
+from unbraid._parsing.values import (
+    MAX_DEPTH,
+    WORDS,
+    raw_fast_path,
+    read_argument,
+    read_aside,
+    sees_string,
+    to_json,
+)
 
 STRING = frozenset({"string"})
 NOT_STRING = frozenset({"number", "boolean", "null", "array", "object"})
@@ -50,7 +58,8 @@ class RawValue:
         if self._streaming:
             self._draft.add('"')
         else:
-            self._draft.add(self._as_json("".join(self._held), self._schema, self._types, 0))
+            text = self._as_json("".join(self._held), self._schema, self._types, 0)
+            self._draft.add_value(text, self._schema)
 
     def _stream(self) -> None:
         self._streaming = True
@@ -79,7 +88,8 @@ class RawValue:
             raise UnreadableError(f"it nests deeper than the limit of {MAX_DEPTH}")
         opener = re.escape(syntax.key_open.strip()) + _TAG + re.escape(syntax.key_close.strip())
         closer = re.escape(syntax.value_close.strip()).replace(re.escape("{key}"), _TAG)
-        members, key, level, start, end = [], "", 0, 0, 0
+        members: list[str] = []
+        key, level, start, end = "", 0, 0, 0
         for tag in re.finditer(f"{opener}|{closer}", text):
             if not level and (not tag[1] or text[end : tag.start()].strip()):
                 break
@@ -87,7 +97,8 @@ class RawValue:
                 key, start = tag[1], tag.end()
             level += (tag[1] == key) - (tag[2] == key)
             if not level:
-                member, end = member_schema(schema, key, root), tag.end()
+                member = member_schema(schema, len(members) if is_array else key, root)
+                end = tag.end()
                 value = text[start : tag.start()]
                 types = types_of(member, root) or NOT_STRING | STRING
                 value = self._as_json(value, member, types, depth + 1)
@@ -99,14 +110,14 @@ class RawValue:
 
 def read_quoted(draft: Draft, key: str) -> Read[None]:
     """Read an argument in a syntax that writes values of every type as strings."""
-    types = types_of(member_schema(draft.parameters, key, draft.parameters), draft.parameters)
-    yield from draft.cursor.skip_space()
-    is_quoted = yield from draft.cursor.sees_any(filter(None, (draft.syntax.quote, '"', "'")))
-    if types == STRING or not is_quoted:
-        yield from read_value(draft, 1)
+    schema = member_schema(draft.parameters, key, draft.parameters)
+    types = types_of(schema, draft.parameters)
+    if types == STRING or not (yield from sees_string(draft)):
+        yield from read_argument(draft, key)
     else:
         text = yield from read_aside(draft)
-        draft.add(_scalar(text.strip(), types or NOT_STRING | STRING, False) or f'"{escape(text)}"')
+        typed = _scalar(text.strip(), types or NOT_STRING | STRING, False)
+        draft.add_value(typed or f'"{escape(text)}"', schema)
 
 
 def _scalar(text: str, types: frozenset[str], strings_are_quoted: bool) -> str:
