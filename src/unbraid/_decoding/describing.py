@@ -9,11 +9,13 @@ from typing import Any
 from unbraid._parsing.schemas import Schema, branches, required_keys
 from unbraid._parsing.writer import dumps
 from unbraid._templates.history import read_messages
+from unbraid._tools.formats import is_local_datetime
 
 _FORMATS = {
     "date": "date as YYYY-MM-DD",
     "time": "time as HH:MM:SS",
-    "date-time": "date and time as YYYY-MM-DDTHH:MM:SS",
+    "date-time": "date and time as YYYY-MM-DDTHH:MM:SS+HH:MM",
+    "decimal": "number",
     "duration": "ISO 8601 duration such as P2DT3H",
 }
 _LIMITS = {
@@ -108,6 +110,8 @@ class _Outline:
             return f"array of {self._kind(items, fields)}"
         if values and isinstance(values, dict):
             return f"object whose values are {self._kind(values, fields)}"
+        if is_local_datetime(shape):
+            return _FORMATS["date-time"].removesuffix("+HH:MM")
         name = shape.get("format") or shape.get("type", "any value")
         return _FORMATS.get(name) or str(name)
 
