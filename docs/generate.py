@@ -22,6 +22,9 @@ def table(heading: str, columns: str, rows: Iterable[Iterable[str]]) -> Iterator
 def preset_row(name: str) -> list[str]:
     """What a preset says."""
     preset = getattr(presets, name)
+    start = [f"`{name}`", f"{preset.size / 1e6:,.0f} MB", preset.license]
+    if preset.is_embedder:
+        return [*start, "embeddings", "", ""]
     tags = (
         "no"
         if not preset.thinking_tags
@@ -32,7 +35,7 @@ def preset_row(name: str) -> list[str]:
     # Only a file that can be converted from its publisher's weights has had its template read.
     native = "native" if preset.convert_from else "native if its template has them"
     tools = native if preset.supports_tools else "prompted"
-    return [f"`{name}`", f"{preset.size / 1e6:,.0f} MB", preset.license, tags, tools]
+    return [*start, "chat", tags, tools]
 
 
 def adapter_row(name: str) -> list[str]:
@@ -57,7 +60,7 @@ def page(folder: Path) -> str:
         "Written by `./build.sh docs FOLDER`. A model need not be listed to work.",
         *table(
             "Presets",
-            "Preset | Size | Licence | Thinking tags | Tools",
+            "Preset | Size | Licence | For | Thinking tags | Tools",
             map(preset_row, presets.names()),
         ),
         *table("Adapters", "Adapter | Reasoning | Calls", map(adapter_row, adapter_names())),

@@ -5,7 +5,7 @@ from pathlib import Path
 from llama_server import program
 
 from unbraid._site.cache import cached, run
-from unbraid._site.starter import convert
+from unbraid._site.convert import convert
 
 CONVERTED = ("Q8_0", "F16", "F32")
 

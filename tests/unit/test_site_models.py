@@ -14,8 +14,8 @@ from huggingface_hub import hf_hub_download
 from unbraid import LoadError, UsageError, presets
 from unbraid._models.hub import Reference, downloadable
 from unbraid._site import models
-from unbraid._site import starter as converter
 from unbraid._site.cache import SetupError
+from unbraid._site.convert import convert, files
 
 REPOSITORY = presets.smollm2_135m.convert_from
 published = cache(hf_hub_download)
@@ -132,7 +132,7 @@ def test_conversion_refuses_other_models_before_the_weights_are_fetched(
         (tmp_path / file).write_text(json.dumps(data | change if file == name else data))
         return tmp_path / file
 
-    monkeypatch.setattr(converter, "hf_hub_download", download)
+    monkeypatch.setattr(files, "hf_hub_download", download)
     with pytest.raises(SetupError, match=cause):
-        converter.convert(REPOSITORY, tmp_path / "model.gguf")
+        convert(REPOSITORY, tmp_path / "model.gguf")
     assert not (tmp_path / "model.gguf").exists()

@@ -161,16 +161,24 @@ export async function start({ script, wasm, wide, compat, patch, settings }, { s
 }
 
 export async function complete(body, { signal, report }, model) {
+  await inTurn(model, signal, () => model.wllama.createCompletion({ ...body, abortSignal: signal, onData: report }));
+}
+
+export function embed(body, { signal }, model) {
+  return inTurn(model, signal, () => model.wllama.createEmbedding({ ...body, abortSignal: signal }));
+}
+
+async function inTurn(model, signal, request) {
   // A cancelled request finishes its batch after Python has moved on.
   const run = model.idle.then(() => {
     if (model.death) throw model.death;
     signal.throwIfAborted();
     model.errors = [];
-    return model.wllama.createCompletion({ ...body, abortSignal: signal, onData: report });
+    return request();
   });
   model.idle = run.catch(() => {});
   try {
-    await run;
+    return await run;
   } catch (failure) {
     if (failure.name === "RuntimeError" && /ABORT|out of bounds|unreachable/.test(failure.message)) {
       model.die(`The engine crashed (${model.errors[0] ?? failure.message}).`);

@@ -1,7 +1,7 @@
 """The backend for a model in this browser, run by wllama."""
 
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,16 +27,27 @@ class Wllama:
 
     async def chunks(self, body: dict[str, Any]) -> Chunks:
         """The response to a completion request."""
-        try:
+        with _as_backend_error():
             async with aclosing(Job("engine.complete", body, self._handle).reports()) as chunks:
                 async for chunk in chunks:
                     yield chunk
-        except BridgeError as error:
-            raise BackendError(str(error), recoverable=error.code != "dead") from None
+
+    async def embeddings(self, body: dict[str, Any]) -> Any:
+        """The response to an embedding request."""
+        with _as_backend_error():
+            return await Job("engine.embed", body, self._handle).run()
 
     async def close(self) -> None:
         """Free the model."""
         await Job("engine.close", None, self._handle).run()
+
+
+@contextmanager
+def _as_backend_error() -> Iterator[None]:
+    try:
+        yield
+    except BridgeError as error:
+        raise BackendError(str(error), recoverable=error.code != "dead") from None
 
 
 async def start(
@@ -47,6 +58,7 @@ async def start(
     device: Device,
     threads: int | None,
     kernels: Kernels = "unbraid",
+    embeds: bool = False,
 ) -> tuple[Wllama, ModelInfo]:
     """Fetch a model's files if it fits, and start it."""
     if device not in ("auto", "webgpu", "cpu"):
@@ -56,6 +68,8 @@ async def start(
     for name, value in (("context", context), ("threads", threads)):
         if value is not None and (type(value) is not int or value < 1):
             raise UsageError(f"{name} must be a whole number above 0; got {value!r}.")
+    if source.is_preset and source.preset.is_embedder and not embeds:
+        raise _wrong_kind(source, embeds)
     machine = tuning.Machine(**await Job("engine.inspect", device != "cpu").run())
     if device == "webgpu" and machine.gpu_problem:
         raise LoadError(
@@ -69,6 +83,8 @@ async def start(
     except LoadError:
         await source.forget()
         raise
+    if headers[0].is_embedder != embeds:
+        raise _wrong_kind(source, embeds)
     context = tuning.real_context(context or source.preset.context, headers[0].trained_context)
     starter = _Starter(source, headers, machine, context, machine.threads(threads), kernels, report)
     try:
@@ -78,6 +94,12 @@ async def start(
             raise
         tuning.check_fits(source.label, source.sizes, machine, on_gpu=False)
         return await starter.start(on_gpu=False)
+
+
+def _wrong_kind(source: Source, embeds: bool) -> LoadError:
+    if embeds:
+        return LoadError(f"{source.preset.name} is not an embedding model. Try presets.minilm.")
+    return LoadError(f"{source.preset.name} is an embedding model. Use load_embedder for it.")
 
 
 async def _whole_headers(source: Source) -> list[Header]:
@@ -112,14 +134,16 @@ class _Starter:
         return sum(header.layer_weights for header in self.headers)
 
     def _settings(self, on_gpu: bool) -> dict[str, Any]:
+        if self.headers[0].is_embedder:
+            return tuning.embedding_settings(self.context, self.threads, on_gpu=on_gpu)
         common = self.headers[0].cache, self.context, self.threads
         if on_gpu:
             return tuning.gpu_settings(*common)
         batch = tuning.batch_size(self._weights, self.threads, self.kernels)
-        return tuning.cpu_settings(*common, size=sum(self.source.sizes), batch=batch)
+        return tuning.cpu_settings(*common, size=self.source.size, batch=batch)
 
     async def start(self, on_gpu: bool) -> tuple[Wllama, ModelInfo]:
-        source, header, size = self.source, self.headers[0], sum(self.source.sizes)
+        source, header, size = self.source, self.headers[0], self.source.size
         site, patch = browser.site(), self.machine.patch(self.kernels)
         options = {
             "script": browser.url_of("vendor/wllama.js"),

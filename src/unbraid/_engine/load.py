@@ -1,12 +1,15 @@
-"""`load`: the engine for a model in this browser."""
+"""`load` and `load_embedder`: a model in this browser."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from unbraid._backends import wllama
 from unbraid._backends.llama import LlamaBackend
 from unbraid._browser import IN_BROWSER
+from unbraid._engine.connect import closed_on_failure, connect_embedder
+from unbraid._engine.embedder import Embedder
 from unbraid._engine.engine import Engine
 from unbraid._errors import LoadError
 from unbraid._models.preset import Preset
@@ -31,23 +34,66 @@ async def load(
     A `chat_template` replaces the model's own, and so decides the format and tool support.
     `kernels="stock"` runs wllama's binary as it is published, for comparison.
     """
-    if not IN_BROWSER:
-        raise LoadError(
-            "unbraid.load needs a browser. Run this in a page or with `unbraid run`; on CPython, "
-            "use unbraid.connect with llama-server, or unbraid.testing.ReplayEngine."
-        )
-    report = on_progress or (lambda _: None)
-    source = Source(model, token)
+    _check_browser("load", "unbraid.connect with llama-server, or unbraid.testing.ReplayEngine")
+    source, report = Source(model, token), _reporter(on_progress)
     worker, info = await wllama.start(
         source, report, context=context, device=device, threads=threads, kernels=kernels
     )
-    backend = LlamaBackend(worker, info)
-    try:
+    async with closed_on_failure(worker):
         known = source.is_preset
-        preset = source.preset if known else replace(source.preset, size=sum(source.sizes))
+        preset = source.preset if known else replace(source.preset, size=source.size)
+        backend = LlamaBackend(worker, info)
         engine = Engine(backend, info, preset, chat_template=chat_template, trust_preset=known)
-        report(Progress("ready", sum(source.sizes), sum(source.sizes)))
-    except BaseException:
-        await backend.close()
-        raise
-    return engine
+        report(Progress("ready", source.size, source.size))
+        return engine
+
+
+async def load_embedder(
+    model: Preset | str | Any,
+    *,
+    context: int | None = None,
+    device: wllama.Device = "auto",
+    threads: int | None = None,
+    kernels: wllama.Kernels = "unbraid",
+    token: str | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Embedder:
+    """Start an embedding model, beside any other. The arguments are those of `load`.
+
+    The address of a server, which names no file, is handed to `connect_embedder`.
+    """
+    if isinstance(model, str) and _is_server(model):
+        return await connect_embedder(model, api_key=token)
+    _check_browser("load_embedder", "unbraid.connect_embedder with llama-server")
+    source, report = Source(model, token), _reporter(on_progress)
+    worker, info = await wllama.start(
+        source,
+        report,
+        context=context,
+        device=device,
+        threads=threads,
+        kernels=kernels,
+        embeds=True,
+    )
+    async with closed_on_failure(worker):
+        embedder = await Embedder.over(worker, info, source.preset.name)
+        report(Progress("ready", source.size, source.size))
+        return embedder
+
+
+def _check_browser(name: str, alternative: str) -> None:
+    if not IN_BROWSER:
+        raise LoadError(
+            f"unbraid.{name} needs a browser. Run this in a page or with `unbraid run`; on "
+            f"CPython, use {alternative}."
+        )
+
+
+def _reporter(on_progress: Callable[[Progress], object] | None) -> Callable[[Progress], object]:
+    return on_progress or (lambda _: None)
+
+
+def _is_server(address: str) -> bool:
+    parts = urlsplit(address)
+    is_bare = parts.path.rstrip("/") in ("", "/v1") and not parts.query
+    return parts.scheme in ("http", "https") and is_bare

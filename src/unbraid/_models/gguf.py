@@ -16,6 +16,8 @@ MAX_HEADER_BYTES = 128 << 20
 _SCALARS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _UNKNOWN, _CONTROL = 2, 3
+_POOLED = (1, 2, 3)
+"""The pooling types that make one vector of a text: mean, first token and last token."""
 BITS_PER_WEIGHT = {
     0: 32,
     1: 16,
@@ -62,6 +64,7 @@ class Header:
     """The bytes that the file must have to hold its tensors."""
     layer_weights: int
     """How many weights its layers have: about the multiplications for each token of a prompt."""
+    is_embedder: bool
 
 
 class _Tensor(NamedTuple):
@@ -153,6 +156,7 @@ def header_if_whole(data: bytes, label: str) -> Header | None:
 def _header(fields: dict[str, Any], tensors: list[_Tensor], reader: _Reader) -> Header:
     tokens = fields.get("tokenizer.ggml.tokens", [])
     kinds = fields.get("tokenizer.ggml.token_type", ())
+    architecture = fields.get("general.architecture")
 
     def token(name: str) -> str:
         index = fields.get(f"tokenizer.ggml.{name}_token_id", len(tokens))
@@ -170,9 +174,10 @@ def _header(fields: dict[str, Any], tensors: list[_Tensor], reader: _Reader) -> 
         bos_token=token("bos"),
         eos_token=token("eos"),
         control_tokens=frozenset(map(reader.string_at, special)),
-        trained_context=int(fields.get(f"{fields.get('general.architecture')}.context_length", 0)),
+        trained_context=int(fields.get(f"{architecture}.context_length", 0)),
         cache=cache_shape(fields),
         parts=int(fields.get("split.count", 1)) or 1,
         size=max((reader.position + padding + tensor.end for tensor in tensors), default=0),
         layer_weights=sum(tensor.weights for tensor in tensors if tensor.name.startswith("blk.")),
+        is_embedder=fields.get(f"{architecture}.pooling_type") in _POOLED,
     )

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 from unbraid._errors import LoadError, UsageError
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf")
+PROJECTOR_PREFIX = "mmproj-"
 _HUB = "https://huggingface.co"
 _REPOSITORY = r"\w[\w.-]*/\w[\w.-]*"
 _SHORT = re.compile(rf"hf:({_REPOSITORY})(?:@([^:\s]+))?(?::(\S.*))?")

@@ -22,6 +22,7 @@ _KINDS: dict[str, type] = {
     "size": int,
     "license": str,
     "context": int,
+    "is_embedder": bool,
     "supports_tools": bool,
     "adapter": str,
     "thinking_tags": dict,
@@ -59,6 +60,8 @@ class Preset:
     non_thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
     aliases: tuple[str, ...] = ()
     """Other addresses of the same model. A copy that is cached under one of them is used."""
+    is_embedder: bool = False
+    """Whether it is for `load_embedder`, and not for `load`."""
 
     @property
     def origin(self) -> str:

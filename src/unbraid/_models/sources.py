@@ -69,6 +69,11 @@ class Source:
         """What an error calls it."""
         return self.urls[0] if self.urls else f"The file {self.preset.name}"
 
+    @property
+    def size(self) -> int:
+        """The bytes of all the files."""
+        return sum(self.sizes)
+
     async def measure(self, check: Callable[[list[int]], None]) -> None:
         """Find the files, and have their sizes checked before anything is downloaded."""
         if not self.files:
@@ -122,7 +127,7 @@ class Source:
             try:
                 async with aclosing(job.reports()) as updates:
                     async for loaded in updates:
-                        report(Progress("download", done + loaded, sum(self.sizes)))
+                        report(Progress("download", done + loaded, self.size))
             except BridgeError as error:
                 raise LoadError(str(error)) from None
             self.files.append(job.handle)

@@ -17,6 +17,7 @@ _CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32
 _CONTEXT_STEP = 256
 _GPU_BATCH = 512
+_ON_CPU = {"flash_attn": True, "n_gpu_layers": 0}
 _PRODUCTS_PER_SECOND = {"unbraid": 40_000_000_000, "stock": 4_000_000_000}
 """Weights times prompt tokens that one thread gets through in about a second."""
 
@@ -116,6 +117,13 @@ def gpu_settings(cache: CacheShape, context: int, threads: int) -> dict[str, Any
     }
 
 
+def embedding_settings(context: int, threads: int, *, on_gpu: bool) -> dict[str, Any]:
+    """The options for an embedder. It reads a text in one batch, so a batch is its window."""
+    common = gpu_settings(CacheShape(), context, threads)
+    embedding = {"embeddings": True, "n_batch": context, "n_ubatch": context}
+    return common | embedding | ({} if on_gpu else _ON_CPU)
+
+
 def cpu_settings(
     cache: CacheShape, context: int, threads: int, *, size: int, batch: int
 ) -> dict[str, Any]:
@@ -133,5 +141,5 @@ def cpu_settings(
             f"The model and a context of {context:,} tokens need {needed(type) / 1e9:.1f} GB, "
             f"where the limit is {MEMORY / 1e9:.1f} GB. Pass a smaller context."
         )
-    tuned = {"cache_type_k": type, "cache_type_v": type, "flash_attn": True, "n_gpu_layers": 0}
-    return gpu_settings(cache, context, threads) | tuned | {"n_batch": batch, "n_ubatch": batch}
+    tuned = {"cache_type_k": type, "cache_type_v": type, "n_batch": batch, "n_ubatch": batch}
+    return gpu_settings(cache, context, threads) | _ON_CPU | tuned

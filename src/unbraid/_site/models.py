@@ -116,7 +116,7 @@ def _converted(preset: Preset) -> Path:
     name = f"{preset.name}.gguf"
 
     def make(folder: Path) -> None:
-        from unbraid._site.starter import convert  # NumPy is slow to import.
+        from unbraid._site.convert import convert  # NumPy is slow to import.
 
         convert(preset.convert_from, folder / name)
 
