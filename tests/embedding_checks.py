@@ -60,7 +60,7 @@ async def _check_vectors(embedder):
     assert max(range(3), key=lambda index: cosine(query, vectors[index])) == 1
     composed, decomposed = await embedder.embed(["br\u00fbl\u00e9e", "bru\u0302le\u0301e"])
     assert cosine(composed, decomposed) > 0.999
-    assert await embedder.count_tokens("한") == 5  # Each of its three letters counts.
+    assert [await embedder.count_tokens(text) for text in ("한", "दुनिया")] == [5, 7]
 
 
 async def _check_window(embedder):

@@ -60,13 +60,13 @@ class Embedder:
         """Learn what a running model does, by trying it."""
         try:
             _, window = await measure(transport, "", info.context)
-            (plain,) = await vectors_of(transport, ["e"])
-            (accented,) = await vectors_of(transport, ["\u00e9"])
+            (acute,) = await vectors_of(transport, ["é"])
+            (grave,) = await vectors_of(transport, ["è"])
         except BackendError as error:
             raise LoadError(f"The model {name} cannot embed. {error}") from None
-        is_same = math.dist(plain, accented) < 1e-3
+        is_same = math.dist(acute, grave) < 1e-3
         return cls(
-            transport, info, name, dimensions=len(plain), window=window, ignores_accents=is_same
+            transport, info, name, dimensions=len(acute), window=window, ignores_accents=is_same
         )
 
     async def embed(self, texts: Iterable[str]) -> list[Vector]:
@@ -115,7 +115,7 @@ class Embedder:
         """Strip accents as BERT's tokenizer does.
 
         llama.cpp keeps only the first part of a letter that decomposes, which loses most of each
-        Korean syllable, and may make a word unknown if its accent is a character of its own.
+        Korean syllable. Some builds drop Hindi's vowel signs, and others keep separate accents.
         """
         if not self._ignores_accents or text.isascii():
             return text

@@ -121,6 +121,9 @@ def embedding_settings(context: int, threads: int, *, on_gpu: bool) -> dict[str,
     """The options for an embedder. It reads a text in one batch, so a batch is its window."""
     common = gpu_settings(CacheShape(), context, threads)
     embedding = {"embeddings": True, "n_batch": context, "n_ubatch": context}
+    # `Embedder` strips accents itself. llama.cpp's list of overrides ends with an empty key.
+    overrides = {"tokenizer.ggml.normalizer.strip_accents": "bool:false", "": "int:0"}
+    common["kv_overrides"] = overrides
     return common | embedding | ({} if on_gpu else _ON_CPU)
 
 
