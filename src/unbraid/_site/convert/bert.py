@@ -14,7 +14,7 @@ from unbraid._site.convert.files import (
     writing,
 )
 
-_POOLING = {
+_POOLING: dict[tuple[str, ...], gguf.PoolingType] = {
     ("pooling_mode_mean_tokens",): gguf.PoolingType.MEAN,
     ("pooling_mode_cls_token",): gguf.PoolingType.CLS,
 }
