@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from unbraid import presets
 from unbraid._chat.chat import Chat
 from unbraid._chat.turn import Turn
-from unbraid._engine.connect import connect
+from unbraid._engine.connect import connect, connect_embedder
+from unbraid._engine.embedder import Embedder, TextTooLongError
 from unbraid._engine.engine import Engine
-from unbraid._engine.load import load
+from unbraid._engine.load import load, load_embedder
 from unbraid._engine.response import Response
 from unbraid._errors import (
     GenerationError,
@@ -54,6 +55,7 @@ __all__ = [
     "CallSyntax",
     "Chat",
     "ContextTrimmed",
+    "Embedder",
     "Engine",
     "Error",
     "Event",
@@ -71,6 +73,7 @@ __all__ = [
     "Retry",
     "StorageError",
     "TemplateError",
+    "TextTooLongError",
     "Thinking",
     "ThinkingTags",
     "Token",
@@ -86,10 +89,12 @@ __all__ = [
     "calls_satisfy_schema",
     "choose",
     "connect",
+    "connect_embedder",
     "extract",
     "extract_stream",
     "format_chat",
     "load",
+    "load_embedder",
     "parse",
     "parse_tool_calls",
     "presets",
