@@ -35,7 +35,8 @@ def preset_row(name: str) -> list[str]:
     # Only a file that can be converted from its publisher's weights has had its template read.
     native = "native" if preset.convert_from else "native if its template has them"
     tools = native if preset.supports_tools else "prompted"
-    return [*start, "chat", tags, tools]
+    images = f", and images with {preset.projector_size / 1e6:,.0f} MB more"
+    return [*start, "chat" + images * preset.supports_images, tags, tools]
 
 
 def adapter_row(name: str) -> list[str]:

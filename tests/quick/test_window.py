@@ -43,7 +43,7 @@ async def test_a_cut_that_is_too_deep_for_an_edited_history_moves_back():
 
 
 async def test_one_dense_turn_does_not_make_the_next_look_long():
-    async def count_tokens(text):
+    async def count_tokens(text, images=()):
         return sum(3 if ord(char) > 255 else 0.25 for char in text).__ceil__()
 
     engine = talking(2048)

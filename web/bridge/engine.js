@@ -51,6 +51,7 @@ class Model {
   onGpu = false;
   idle = Promise.resolve();
   death = null;
+  images = [];
 
   log(line, isError) {
     if (line.startsWith(this.name)) this.die(`The GPU device was lost (${line.slice(this.name.length)}).`);
@@ -73,9 +74,10 @@ class Model {
         if (!value) return;
         const code = value.getModuleCode.bind(value);
         value.getModuleCode = async () => prelude(this.name) + (await code());
-        // llama.cpp takes this setting, but loadModel does not pass it on.
+        // llama.cpp takes these, but loadModel and createCompletion do not pass them on.
+        const extras = () => ({ load: { n_ctx_checkpoints }, completion: { files: this.images } });
         const act = value.wllamaAction.bind(value);
-        value.wllamaAction = (name, body) => act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
+        value.wllamaAction = (name, body) => act(name, { ...body, ...extras()[name] });
       },
     });
   }
@@ -124,7 +126,7 @@ async function patched(binaryUrl, patchUrl, signal) {
   return URL.createObjectURL(new Blob(pieces, { type: "application/wasm" }));
 }
 
-export async function start({ script, wasm, wide, compat, patch, settings }, { signal, report, leave }, ...files) {
+export async function start({ script, wasm, wide, compat, patch, settings, sees }, { signal, report, leave }, ...files) {
   const { Wllama } = await import(script);
   const model = new Model();
   const note = (...parts) => model.log(parts.join(" "), false);
@@ -146,6 +148,7 @@ export async function start({ script, wasm, wide, compat, patch, settings }, { s
     signal.throwIfAborted();
     await wllama.loadModel(counted(files, report), settings);
     if (!wllama.getLoadedContextInfo().success) throw new Error("llama.cpp refused the model");
+    if (sees && !wllama.supportInputModality("image")) throw new Error("the projector is not for images");
     if (settings.n_gpu_layers !== 0 && !model.onGpu) throw new Error("llama.cpp could not use WebGPU");
     signal.throwIfAborted();
   } catch (failure) {
@@ -157,11 +160,16 @@ export async function start({ script, wasm, wide, compat, patch, settings }, { s
   }
   await model.watchWorkers();
   leave(model);
-  return { threads: wllama.getNumThreads(), addsBos: wllama.mustAddBosToken() };
+  return { threads: wllama.getNumThreads(), addsBos: wllama.mustAddBosToken(), imageMarker: wllama.mediaMarker };
 }
 
+// A prompt with images has the form that llama-server takes.
 export async function complete(body, { signal, report }, model) {
-  await inTurn(model, signal, () => model.wllama.createCompletion({ ...body, abortSignal: signal, onData: report }));
+  const { prompt_string: prompt = body.prompt, multimodal_data: images = [] } = body.prompt;
+  await inTurn(model, signal, () => {
+    model.images = images.map((data) => Uint8Array.from(atob(data), (char) => char.charCodeAt(0)));
+    return model.wllama.createCompletion({ ...body, prompt, abortSignal: signal, onData: report });
+  });
 }
 
 export function embed(body, { signal }, model) {

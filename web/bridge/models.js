@@ -212,6 +212,7 @@ async function obtain({ url, token }, signal, report) {
   state.index.complete &&= state.parts.length === state.index.hashes.length;
   // Not awaited, since Firefox asks the user. Workers cannot ask.
   if (!state.index.complete) navigator.storage?.persist?.().catch(() => {});
+  const isNew = !state.index.complete;
   const attempt = async () => {
     try {
       while (!state.index.complete) await download(store, { url, token }, state, signal, report);
@@ -222,7 +223,22 @@ async function obtain({ url, token }, signal, report) {
     }
   };
   await retrying(attempt, signal, () => state.parts.length);
-  return new Blob(state.parts);
+  const file = new Blob(state.parts);
+  const version = url.match(/\/models\/[^/]+\?v=([0-9a-f]{16})$/)?.[1];
+  if (isNew && version && version !== (await versionOf(file))) {
+    await remove([url]);
+    throw fatal(`${url} is not the file that this site was built with. The site may be in mid-upload: try again later.`);
+  }
+  return file;
+}
+
+// What _version in src/unbraid/_site/models.py gives.
+async function versionOf(file) {
+  const hash = async (...parts) => crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
+  const starts = Array.from({ length: 16 }, (_, step) => Math.floor((file.size * step) / 16));
+  const samples = [String(file.size), ...starts.map((at) => file.slice(at, at + (1 << 20)))];
+  const whole = await hash(...(await Promise.all(samples.map((sample) => hash(sample)))));
+  return Array.from(new Uint8Array(whole, 0, 8), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 async function download(store, { url, token }, state, outer, report) {

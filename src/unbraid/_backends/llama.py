@@ -1,19 +1,23 @@
 """llama.cpp's completion protocol, which wllama and llama-server share."""
 
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any, Protocol
 
 from unbraid._backends.protocol import ModelInfo, Raw
 from unbraid._decoding.gbnf import to_gbnf
 from unbraid._decoding.requests import Chunk, Request
+from unbraid._errors import UsageError
 from unbraid._events import Error, Logprob, Reading, Usage
 from unbraid._parsing.format import Format
+from unbraid._templates.images import IMAGE_MARKER
 from unbraid._templates.prompt import Prompt
 
 Chunks = AsyncGenerator[dict[str, Any], None]
 _TOO_LONG = re.compile(r"\((\d+) tokens\).*context size \((\d+) tokens\)")
+_SPARE_IMAGES = 4
+"""How many images stay decoded, beside those of the latest prompt."""
 
 
 class BackendError(Exception):
@@ -30,6 +34,9 @@ class Transport(Protocol):
     def chunks(self, body: dict[str, Any]) -> Chunks:
         """The response to a completion request. It may raise `BackendError`."""
 
+    async def image_marker(self) -> str:
+        """Get ready for images, and give the text that stands for one."""
+
     async def close(self) -> None:
         """Free the model or the connection."""
 
@@ -40,6 +47,8 @@ class LlamaBackend:
     def __init__(self, transport: Transport, info: ModelInfo) -> None:
         self.transport = transport
         self._info = info
+        self._jpegs: dict[str, str] = {}
+        """The images of recent prompts as base64, by their URLs. They are decoded only once."""
 
     async def complete(self, request: Request) -> Raw:
         """Chunks, up to one with a finish reason or an `error`."""
@@ -58,7 +67,7 @@ class LlamaBackend:
             end = _explained(error)
         yield end
 
-    async def count_tokens(self, text: str) -> int | Error:
+    async def count_tokens(self, text: str, images: Sequence[str] = ()) -> int | Error:
         """The length of a prompt.
 
         wllama has no call for that. But llama.cpp refuses a prompt that is too long before it
@@ -66,7 +75,7 @@ class LlamaBackend:
         """
         padding = self._info.context + 1
         if self._info.eos_token:
-            padded = Prompt(text + self._info.eos_token * padding, Format())
+            padded = Prompt(text + self._info.eos_token * padding, Format(), tuple(images))
             async with aclosing(self.complete(Request(padded, "", {"max_tokens": 0}))) as chunks:
                 if isinstance(end := await anext(chunks), Error):
                     return end if end.prompt_tokens is None else end.prompt_tokens - padding
@@ -77,7 +86,7 @@ class LlamaBackend:
         await self.transport.close()
 
     def body_of(self, request: Request) -> dict[str, Any]:
-        """The JSON body of a request."""
+        """The JSON body of a request, without its images."""
         grammar = request.constraint and to_gbnf(request.constraint)
         return {
             "prompt": self._without_bos(request.text),
@@ -92,8 +101,34 @@ class LlamaBackend:
             **({"return_progress": True} if request.report_reading else {}),
         }
 
-    def _response(self, request: Request) -> Chunks:
-        return self.transport.chunks(self.body_of(request))
+    async def _response(self, request: Request) -> Chunks:
+        async with aclosing(self.transport.chunks(await self._whole_body(request))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _whole_body(self, request: Request) -> dict[str, Any]:
+        body, images = self.body_of(request), request.prompt.images
+        if images:
+            files = await self._files(images)
+            text = body["prompt"].replace(
+                IMAGE_MARKER, await self.transport.image_marker(), len(images)
+            )
+            body["prompt"] = {"prompt_string": text, "multimodal_data": files}
+        return body
+
+    async def _files(self, images: Sequence[str]) -> list[str]:
+        """llama.cpp reads no WebP or EXIF, and would hold a photo at its full size."""
+        from unbraid._images.reading import read_image
+
+        known = dict(self._jpegs)
+        for number, url in enumerate(images, 1):
+            try:
+                jpeg = known.pop(url, "") or await read_image(url, f"Image {number} of the prompt")
+            except UsageError as error:
+                raise BackendError(str(error), recoverable=True) from None
+            known[url] = jpeg.rpartition(",")[2]
+        self._jpegs = dict(list(known.items())[-len(images) - _SPARE_IMAGES :])
+        return [known[url] for url in images]
 
     def _without_bos(self, text: str) -> str:
         return text.removeprefix(self._info.bos_token) if self._info.adds_bos else text

@@ -1,6 +1,6 @@
 """The one thing that every backend does: continue a prompt."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,6 +28,7 @@ class ModelInfo:
     """How many requests it can work on at once, each with a cache of its own."""
     obeys_constraints: bool = True
     """It also goes on from any text that it is given."""
+    supports_images: bool = False
 
 
 class Backend(Protocol):
@@ -36,7 +37,7 @@ class Backend(Protocol):
     def complete(self, request: Request) -> Raw:
         """Chunks, up to one with a finish reason or an `error`. Closing this stops the work."""
 
-    async def count_tokens(self, text: str) -> int | Error:
+    async def count_tokens(self, text: str, images: Sequence[str] = ()) -> int | Error:
         """The length of a prompt, without reading it."""
 
     async def close(self) -> None:

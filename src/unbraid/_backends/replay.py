@@ -45,8 +45,8 @@ class Replay:
             yield Chunk(piece, usage, _certain(piece, request.logprobs))
         yield Chunk("", replace(usage, finish_reason="stop"))
 
-    async def count_tokens(self, text: str) -> int:
-        """The length of a prompt."""
+    async def count_tokens(self, text: str, images: Sequence[str] = ()) -> int:
+        """The length of a prompt. An image counts only as its marker."""
         return len(text) // CHARS_PER_TOKEN
 
     async def close(self) -> None:

@@ -1,7 +1,7 @@
 """The backend for a model behind llama.cpp's `llama-server`."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +15,7 @@ from unbraid._errors import LoadError
 from unbraid._events import Error
 from unbraid._models.preset import Preset
 from unbraid._parsing.markers import MARKER
+from unbraid._templates.images import IMAGE_MARKER
 from unbraid._templates.prompt import Prompt
 
 _HINTS = {
@@ -75,13 +76,23 @@ class Server:
 
     async def chunks(self, body: dict[str, Any]) -> Chunks:
         """The response to a completion request."""
-        rest = ""
-        async with aclosing(self._text("/v1/completions", body)) as texts:
+        rest, has_images = "", isinstance(body["prompt"], dict)
+        path = "/completion" if has_images else "/v1/completions"  # Only the first takes images.
+        async with aclosing(self._text(path, body)) as texts:
             async for text in texts:
                 *lines, rest = (rest + text).split("\n")
                 for line in lines:
                     if line.startswith("data: {"):
-                        yield self._decoded(line.removeprefix("data: "))
+                        chunk = self._decoded(line.removeprefix("data: "))
+                        yield _as_openai(chunk) if has_images else chunk
+
+    async def embeddings(self, body: dict[str, Any]) -> Any:
+        """The response to an embedding request."""
+        return await self.ask("/v1/embeddings", body)
+
+    async def image_marker(self) -> str:
+        """The text that stands for an image. A server makes up a new one each time it starts."""
+        return _image_marker(await self.ask("/props"))
 
     def _decoded(self, text: str) -> dict[str, Any]:
         try:
@@ -89,6 +100,21 @@ class Server:
         except (ValueError, TypeError):
             message = f"The server at {self._url} {_HINTS[404]}: it sent something other than JSON."
             raise BackendError(message, recoverable=True) from None
+
+
+def _as_openai(chunk: dict[str, Any]) -> dict[str, Any]:
+    """A chunk of /completion in the shape of /v1/completions."""
+    reason = "length" if chunk.get("stop_type") == "limit" else "stop"
+    choice = {
+        "text": chunk.get("content"),
+        "finish_reason": reason if chunk.get("stop") else None,
+        "logprobs": {"content": chunk.get("completion_probabilities")},
+    }
+    return chunk | {"choices": [choice]}
+
+
+def _image_marker(properties: dict[str, Any]) -> str:
+    return str(properties.get("media_marker") or IMAGE_MARKER)
 
 
 class ServerBackend(LlamaBackend):
@@ -100,8 +126,10 @@ class ServerBackend(LlamaBackend):
     _was_left = False
     """The last request was left before its end."""
 
-    async def count_tokens(self, text: str) -> int | Error:
+    async def count_tokens(self, text: str, images: Sequence[str] = ()) -> int | Error:
         """The length of a prompt."""
+        if images:  # /tokenize takes none.
+            return await super().count_tokens(text, images)
         body = {"content": self._without_bos(text), "add_special": True, "parse_special": True}
         try:
             return len((await self.transport.ask("/tokenize", body)).get("tokens") or ())
@@ -111,8 +139,8 @@ class ServerBackend(LlamaBackend):
     async def _response(self, request: Request) -> Chunks:
         """A slot stays busy for a moment after its request is left. The next request would then
         go to another slot, which has nothing cached, so it names the slot that it wants."""
-        await self._check(request)
-        body, reading = self.body_of(request), {}
+        body, reading = await self._whole_body(request), {}
+        await self._check(request, body["prompt"])
         if request.slot is not None:
             body["id_slot"] = request.slot
         elif self._info.slots > 1:
@@ -126,18 +154,18 @@ class ServerBackend(LlamaBackend):
         if request.slot is None:
             self._was_left = False
 
-    async def _take_slot(self, prompt: str) -> dict[str, Any]:
+    async def _take_slot(self, prompt: Any) -> dict[str, Any]:
         """Have a prompt read, as only a whole response names its slot. Returns the timings."""
         body = {"prompt": prompt, "n_predict": 0, "response_fields": ["id_slot", "timings"]}
         answer = await self.transport.ask("/completion", body)
         self._slot, timings = answer.get("id_slot", -1), answer.get("timings") or {}
         return {key: timings.get(key) for key in ("cache_n", "prompt_n", "prompt_ms")}
 
-    async def _check(self, request: Request) -> None:
+    async def _check(self, request: Request, prompt: Any) -> None:
         """Some builds ignore a grammar that they cannot parse. A sound one can force a sign."""
         if isinstance(request.constraint, Grammar):
             grammar = with_sign(request.constraint.text, "~")
-            body = {"prompt": self._without_bos(request.text), "grammar": grammar, "n_predict": 1}
+            body = {"prompt": prompt, "grammar": grammar, "n_predict": 1}
             if (await self.transport.ask("/completion", body)).get("content") != "~":
                 message = "The grammar is not valid GBNF with a root rule."
                 raise BackendError(message, recoverable=True)
@@ -153,6 +181,7 @@ async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, 
             properties = await server.ask("/props")  # This loads the model.
             model = await _listed_model(server, url, server.model)
         added = await server.ask("/tokenize", {"content": "", "add_special": True})
+        control_tokens = await _control_tokens(server, model["meta"]["n_vocab"])
         info = ModelInfo(
             chat_template=properties.get("chat_template_tool_use") or properties["chat_template"],
             context=properties["default_generation_settings"]["n_ctx"],
@@ -160,9 +189,10 @@ async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, 
             bos_token=properties["bos_token"],
             eos_token=properties["eos_token"],
             adds_bos=bool(added["tokens"]),
-            control_tokens=await _control_tokens(server, model["meta"]["n_vocab"]),
+            control_tokens=control_tokens | {_image_marker(properties)},
             slots=int(properties.get("total_slots") or 1),
             parameters=int(model["meta"].get("n_params") or 0),
+            supports_images=bool(properties.get("modalities", {}).get("vision")),
         )
         defaults = properties["default_generation_settings"].get("params") or {}
         # The decoder has to know of the server's own penalties, to lift them inside calls.

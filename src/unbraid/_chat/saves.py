@@ -10,7 +10,8 @@ from unbraid._errors import UsageError
 from unbraid._events import Message
 from unbraid._templates.history import read_messages
 
-VERSION = 1
+VERSION = 2
+"""Version 2 added images. A chat without any is saved as version 1, which more programs read."""
 _KIND = "unbraid-chat"
 _FIELDS: dict[str, Any] = {
     "version": int,
@@ -33,9 +34,10 @@ class Save:
 
     def to_json(self) -> str:
         """The JSON text."""
+        has_images = any(message.images for message in read_messages(self.messages))
         data = {
             "format": _KIND,
-            "version": VERSION,
+            "version": VERSION if has_images else 1,
             "date": self.date.isoformat(),
             "enable_thinking": self.enable_thinking,
             **asdict(self.window),

@@ -18,6 +18,7 @@ _SHORTENED_TURN = 0.4
 _MOST_CHARS_PER_TOKEN = 32
 _USUAL_DENSITY = 0.25
 _FRAMING_CHARS = 16
+_IMAGE_CHARS = 1000
 _MARK = "\n[{count:,} characters of this result are left out here, as it is too long to show.]\n"
 
 Measure = Callable[[list[Message], int], Awaitable[int]]
@@ -82,7 +83,7 @@ class _Fitting:
         room = self._limit / (self._window.tokens_per_char or _USUAL_DENSITY)
         for count in range(1, self._turns):
             turn = self._rest[self._starts[count] : self._starts[count - 1]]
-            room -= sum(len(str(message.get("content"))) + _FRAMING_CHARS for message in turn)
+            room -= sum(map(_rough_length, turn))
             if room < 0:
                 return count
         return self._turns
@@ -143,6 +144,15 @@ class _Fitting:
             length, too_long = (middle, too_long) if fits else (length, middle)
         self._rest[start:end] = cut = _cut(turn, length)
         self._shortened += [start + n for n, one in enumerate(cut) if one is not turn[n]]
+
+
+def _rough_length(message: Message) -> int:
+    """The characters of a message. An image counts as a text of about as many tokens."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return len(content or "") + _FRAMING_CHARS
+    lengths = (len(part["text"]) if "text" in part else _IMAGE_CHARS for part in content)
+    return sum(lengths) + _FRAMING_CHARS
 
 
 def _result(message: Message) -> str:

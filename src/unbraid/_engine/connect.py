@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 from urllib.parse import urlsplit
 
 from unbraid._backends.llama import Transport
@@ -10,12 +9,6 @@ from unbraid._backends.server import Server, ServerBackend, describe
 from unbraid._engine.embedder import Embedder
 from unbraid._engine.engine import Engine
 from unbraid._errors import UsageError
-
-
-class _Server(Server):
-    async def embeddings(self, body: dict[str, Any]) -> Any:
-        """The response to an embedding request."""
-        return await self.ask("/v1/embeddings", body)
 
 
 async def connect(
@@ -55,7 +48,7 @@ async def closed_on_failure(transport: Transport) -> AsyncIterator[None]:
         raise
 
 
-def _server_at(url: str, api_key: str | None) -> tuple[_Server, str]:
+def _server_at(url: str, api_key: str | None) -> tuple[Server, str]:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
         raise UsageError(
@@ -65,4 +58,4 @@ def _server_at(url: str, api_key: str | None) -> tuple[_Server, str]:
     if api_key and not (api_key.isascii() and api_key.isprintable()):
         raise UsageError("api_key holds a character that cannot go into an HTTP header.")
     url = url.rstrip("/").removesuffix("/v1")
-    return _Server(url, api_key), url
+    return Server(url, api_key), url

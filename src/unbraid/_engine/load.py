@@ -11,7 +11,7 @@ from unbraid._browser import IN_BROWSER
 from unbraid._engine.connect import closed_on_failure, connect_embedder
 from unbraid._engine.embedder import Embedder
 from unbraid._engine.engine import Engine
-from unbraid._errors import LoadError
+from unbraid._errors import LoadError, UsageError
 from unbraid._models.preset import Preset
 from unbraid._models.sources import Progress, Source
 
@@ -20,6 +20,8 @@ async def load(
     model: Preset | str | Any,
     *,
     chat_template: str | None = None,
+    images: bool = False,
+    projector: str | Any = None,
     context: int | None = None,
     device: wllama.Device = "auto",
     threads: int | None = None,
@@ -32,12 +34,24 @@ async def load(
     `model` is a preset, the name of a preset or a bundled model, a GGUF's URL,
     `hf:OWNER/REPOSITORY:Q4_K_M` or a picked file. `token` opens a gated model, and is not stored.
     A `chat_template` replaces the model's own, and so decides the format and tool support.
+    A preset's projector, which lets it see, is fetched for the first image, or now with `images`.
+    `projector` is an address or a picked file, for a model that has no preset.
     `kernels="stock"` runs wllama's binary as it is published, for comparison.
     """
     _check_browser("load", "unbraid.connect with llama-server, or unbraid.testing.ReplayEngine")
     source, report = Source(model, token), _reporter(on_progress)
+    seeing = source.projector(projector)
+    if images and not seeing:
+        raise UsageError(f"{source.preset.name} has no projector, and so cannot see. Pass one.")
     worker, info = await wllama.start(
-        source, report, context=context, device=device, threads=threads, kernels=kernels
+        source,
+        report,
+        context=context,
+        device=device,
+        threads=threads,
+        kernels=kernels,
+        projector=seeing,
+        sees_at_once=bool(images or projector),
     )
     async with closed_on_failure(worker):
         known = source.is_preset

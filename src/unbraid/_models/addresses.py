@@ -56,17 +56,37 @@ def as_preset(model: Preset | str) -> Preset:
 
 def site_copy(preset: Preset) -> list[str]:
     """The addresses of this site's own copy, if it has one."""
+    return _on_site(preset).get("files", [])
+
+
+def projector_of(preset: Preset) -> Preset | None:
+    """A model's projector as a preset of its own, with this site's copy as its source if it can."""
+    if own := _on_site(preset).get("projector"):
+        return as_preset(own[0])
+    if not preset.projector:
+        return None
+    return replace(as_preset(preset.projector), size=preset.projector_size)
+
+
+def _on_site(preset: Preset) -> dict[str, list[str]]:
+    """The addresses of the site's `files` and `projector` for a model. Empty if it has none."""
     site, wanted = browser.site(), preset.origin
     for model in _carried().values():
         assert site is not None
-        urls = [site.root + path for path in model["files"]]
-        is_file = urls[0].partition("?")[0] in (
+        urls = {key: [site.root + path for path in model[key]] for key in ("files", "projector")}
+        is_file = urls["files"][0].partition("?")[0] in (
             browser.absolute(wanted),
             urljoin(site.root, wanted),
         )
         if is_file or {wanted, hub.downloadable(wanted)} & {model["source"], *model["aliases"]}:
             return urls
-    return []
+    return {}
+
+
+def host_of(address: str) -> str:
+    """The scheme and the host that an address or an `hf:` reference leads to."""
+    url = hub.endpoint() if address.startswith("hf:") else browser.absolute(address)
+    return urljoin(url, "/")
 
 
 def copies_of(preset: Preset, cached: list[str], *, exact: bool = False) -> list[list[str]]:

@@ -65,6 +65,7 @@ class Header:
     layer_weights: int
     """How many weights its layers have: about the multiplications for each token of a prompt."""
     is_embedder: bool
+    is_projector: bool
 
 
 class _Tensor(NamedTuple):
@@ -180,4 +181,5 @@ def _header(fields: dict[str, Any], tensors: list[_Tensor], reader: _Reader) -> 
         size=max((reader.position + padding + tensor.end for tensor in tensors), default=0),
         layer_weights=sum(tensor.weights for tensor in tensors if tensor.name.startswith("blk.")),
         is_embedder=fields.get(f"{architecture}.pooling_type") in _POOLED,
+        is_projector=architecture == "clip",
     )

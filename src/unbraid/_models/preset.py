@@ -20,6 +20,8 @@ _KINDS: dict[str, type] = {
     "aliases": list,
     "convert_from": str,
     "size": int,
+    "projector": str,
+    "projector_size": int,
     "license": str,
     "context": int,
     "is_embedder": bool,
@@ -62,6 +64,14 @@ class Preset:
     """Other addresses of the same model. A copy that is cached under one of them is used."""
     is_embedder: bool = False
     """Whether it is for `load_embedder`, and not for `load`."""
+    projector: str = ""
+    """The address of the file that lets the model see, in any form that `source` may have."""
+    projector_size: int = 0
+
+    @property
+    def supports_images(self) -> bool:
+        """Whether it has a projector."""
+        return bool(self.projector)
 
     @property
     def origin(self) -> str:
@@ -88,7 +98,7 @@ class Preset:
             _check(data, _KINDS, "")
             if not (data.get("source") or data.get("convert_from")):
                 raise UsageError("source is missing; give the URL of a GGUF file.")
-            for key in ("size", "context"):
+            for key in ("size", "projector_size", "context"):
                 if data.get(key, 1) < 1:
                     raise UsageError(f"{key} must be above 0; got {data[key]}.")
             if "thinking_tags" in data:

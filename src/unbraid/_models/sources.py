@@ -15,6 +15,7 @@ from unbraid._models.preset import Preset
 
 _TOKEN = re.compile(r"[!-~]+")
 _FIRST_READ = 16 << 20
+_PART_HEADER_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,10 @@ async def _run(name: str, arguments: Any = None) -> Any:
         raise LoadError(str(error)) from None
 
 
+def _name(file: Any) -> str:
+    return str(getattr(file, "name", "model"))
+
+
 class Source:
     """A model's files, wherever they are."""
 
@@ -52,12 +57,15 @@ class Source:
         self.urls: list[str] = []
         self.sizes: list[int] = []
         self._token = token
+        self._picked_projectors: list[Any] = []
         if isinstance(model, Preset | str):
             model = addresses.named(model)
             self.preset = addresses.as_preset(model)
         elif files := browser.as_files(model):
-            self.files = sorted(files, key=lambda file: str(getattr(file, "name", "")))
-            self.preset = Preset(addresses.stem_of(getattr(self.files[0], "name", "model")))
+            files.sort(key=_name)
+            self.files = [file for file in files if "mmproj" not in _name(file).lower()] or files
+            self._picked_projectors = [file for file in files if file not in self.files]
+            self.preset = Preset(addresses.stem_of(_name(self.files[0])))
         else:
             raise UsageError(
                 f"The model must be a preset, a GGUF's URL or a picked file; got {model!r:.80}."
@@ -74,8 +82,34 @@ class Source:
         """The bytes of all the files."""
         return sum(self.sizes)
 
-    async def measure(self, check: Callable[[list[int]], None]) -> None:
-        """Find the files, and have their sizes checked before anything is downloaded."""
+    def projector(self, given: Any = None) -> "Source | None":
+        """The given projector, one that was picked with the model, or the preset's."""
+        found = given or self._picked_projectors
+        if not (found or self.files):
+            found = addresses.projector_of(self.preset)
+        if not found:
+            return None
+        projector = Source(found)
+        hosts = {addresses.host_of(one.preset.source) for one in (self, projector)}
+        if len(hosts) == 1:  # A token goes only to the model's own host.
+            projector._token = self._token
+        return projector
+
+    async def obtain(
+        self, check: Callable[[list[int]], None], report: Callable[[Progress], object]
+    ) -> list[Header]:
+        """Get the files, and give their headers. `check` sees their sizes before any download."""
+        if self.urls:  # An earlier try has failed or was cancelled.
+            self.files, self.urls = [], []
+        await self._measure(check)
+        await self._fetch(report)
+        try:
+            return await self._whole_headers()
+        except LoadError:
+            await Job("models.remove", self.urls).run()
+            raise
+
+    async def _measure(self, check: Callable[[list[int]], None]) -> None:
         if not self.files:
             self.urls = await self._locate()
             if not self.is_preset:
@@ -119,7 +153,7 @@ class Source:
         entries = await _run("models.pages", {"url": reference.listing_url, "token": self._token})
         return [str(entry.get("path")) for entry in entries if isinstance(entry, dict)]
 
-    async def fetch(self, report: Callable[[Progress], object]) -> None:
+    async def _fetch(self, report: Callable[[Progress], object]) -> None:
         """Download what the cache lacks."""
         for url in self.urls:
             job = Job("models.open", {"url": url, "token": self._token})
@@ -133,7 +167,21 @@ class Source:
             self.files.append(job.handle)
         self.sizes = [int(file.size) for file in self.files]
 
-    async def header(self) -> Header:
+    async def _whole_headers(self) -> list[Header]:
+        """The header of each file. Refuses a file that is shorter than its header says."""
+        headers = [await self._first_header()]
+        for file in self.files[1:]:
+            start = await browser.first_bytes(file, _PART_HEADER_BYTES)
+            headers.append(read_header(start, self.label))
+        for header, size in zip(headers, self.sizes, strict=True):
+            if size < header.size:
+                raise LoadError(
+                    f"{self.label} is truncated: a file has {size:,} of its {header.size:,} bytes. "
+                    "Get it again."
+                )
+        return headers
+
+    async def _first_header(self) -> Header:
         """Read the first file's header, and check that every part is there."""
         for file in self.files[1:]:
             check_magic(await browser.first_bytes(file, 16), self.label)
@@ -148,7 +196,3 @@ class Source:
                 "were given. Give all of its parts, under their own names."
             )
         return header
-
-    async def forget(self) -> None:
-        """Take files that turned out to be no model out of the cache."""
-        await Job("models.remove", self.urls).run()

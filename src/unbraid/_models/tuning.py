@@ -12,6 +12,8 @@ NARROW_FILE = 2**31 - 1
 """The largest file for the 32-bit build, whose file offsets are signed 32-bit numbers."""
 F16_CACHE_BUDGET = 1 << 30
 CHECKPOINT_BUDGET = 256 << 20
+IMAGE_BATCH = 512
+"""In some models, such as Gemma 3, the tokens of an image have to be read in one batch."""
 _FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 2, 16
 _CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32

@@ -44,7 +44,7 @@ def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> C
         contents |= {f"{address}/{name}": path for name, path in files if path.suffix != ".map"}
     wheel = wheels.own_wheel(with_bridge=True)
     contents[wheel.name] = wheel
-    for file in (file for model in carried for file in model.files):
+    for file in (file for model in carried for file in (*model.files, *model.projector)):
         if contents.setdefault(f"models/{file.name}", file) != file:
             raise UsageError(f"Two models have a file named {file.name}. Rename one.")
     return contents

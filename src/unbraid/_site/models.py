@@ -32,18 +32,24 @@ class Model:
     aliases: tuple[str, ...] = ()
     toml: str = ""
     """The text of a preset that is the user's own."""
+    projector: tuple[Path, ...] = ()
+    """The file that lets the model see, if it has one."""
 
     def entry(self) -> dict[str, object]:
         """What the site says of it. The version in each address keeps browsers' caches apart."""
-        files = [f"models/{file.name}?v={_version(file)}" for file in self.files]
         size = sum(file.stat().st_size for file in self.files)
         return {
             "source": self.source,
             "aliases": self.aliases,
             "toml": self.toml,
-            "files": files,
+            "files": list(map(_address, self.files)),
+            "projector": list(map(_address, self.projector)),
             "size": size,
         }
+
+
+def _address(file: Path) -> str:
+    return f"models/{file.name}?v={_version(file)}"
 
 
 def _version(file: Path) -> str:
@@ -87,7 +93,7 @@ def _of_preset(preset: Preset, folder: Path) -> Model:
     failures = []
     try:
         if preset.source:
-            return _fetched(model, folder)
+            return _fetched(model, preset.projector, folder)
     except Exception as error:  # The hub's client has no one base for its failures.
         failures.append(f"from {preset.source}: {error}")
     try:
@@ -95,32 +101,41 @@ def _of_preset(preset: Preset, folder: Path) -> Model:
             if failures:
                 notice = f"{preset.source} could not be had, so {preset.convert_from} stands in."
                 print(notice, file=sys.stderr)
-            return replace(model, files=[_converted(preset)])
+            return _converted(model, preset.convert_from)
     except Exception as error:
         failures.append(f"from {preset.convert_from}: {error}")
     raise SetupError(f"The model {preset.name} could not be had " + "\nNor ".join(failures))
 
 
-def _fetched(model: Model, folder: Path) -> Model:
-    address = hub.downloadable(model.source)
+def _fetched(model: Model, projector: str, folder: Path) -> Model:
+    address, files = _files_at(model.source, folder)
+    aliases = (*model.aliases, address) if "://" in address else model.aliases
+    seeing = _files_at(projector, folder)[1] if projector else ()
+    return replace(model, files=files, aliases=aliases, projector=tuple(seeing))
+
+
+def _files_at(source: str, folder: Path) -> tuple[str, list[Path]]:
+    """The address that a source stands for, and its files on this computer."""
+    address = hub.downloadable(source)
     if reference := hub.Reference.parse(address):
         paths = list_repo_files(reference.repository, revision=reference.revision)
         address = reference.url_of(reference.pick(paths))
     if "://" not in address:
-        return replace(model, files=_local(folder / address))
-    files = [_downloaded(url) for url in parts_of(address)]
-    return replace(model, files=files, aliases=(*model.aliases, address))
+        return address, _local(folder / address)
+    return address, [_downloaded(url) for url in parts_of(address)]
 
 
-def _converted(preset: Preset) -> Path:
-    name = f"{preset.name}.gguf"
+def _converted(model: Model, repository: str) -> Model:
+    name = f"{model.name}.gguf"
 
     def make(folder: Path) -> None:
         from unbraid._site.convert import convert  # NumPy is slow to import.
 
-        convert(preset.convert_from, folder / name)
+        convert(repository, folder / name)
 
-    return cached("model", preset.convert_from + name, f"Making {preset.name}", make) / name
+    folder = cached("model", repository + name, f"Making {model.name}", make)
+    projector = folder / f"{hub.PROJECTOR_PREFIX}{name}"
+    return replace(model, files=[folder / name], projector=(projector,) * projector.exists())
 
 
 def _downloaded(url: str) -> Path:

@@ -1,12 +1,15 @@
 """Checks OpenAI-shaped messages."""
 
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall
+from unbraid._images.urls import check_url
+from unbraid._templates.images import placeholder
 
 _ROLES = {"system": "system", "developer": "system", "user": "user"}
 _ROLES |= {"assistant": "assistant", "tool": "tool"}
@@ -22,6 +25,8 @@ class CheckedMessage:
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     name: str = ""
+    images: tuple[str, ...] = ()
+    """Data URLs. The content has a placeholder for each, numbered through the conversation."""
 
 
 def read_messages(messages: Any) -> list[CheckedMessage]:
@@ -31,16 +36,16 @@ def read_messages(messages: Any) -> list[CheckedMessage]:
             'messages must be a list such as [{"role": "user", "content": "Hello"}]; '
             f"got {type(messages).__name__}."
         )
-    checked = []
+    checked, image_numbers = [], itertools.count()
     for index, message in enumerate(messages):
         try:
-            checked.append(_read_message(message))
+            checked.append(_read_message(message, image_numbers))
         except ValueError as error:
             raise UsageError(f"messages[{index}] {error}.") from None
     return checked
 
 
-def _read_message(message: Any) -> CheckedMessage:
+def _read_message(message: Any, image_numbers: Iterator[int]) -> CheckedMessage:
     if not isinstance(message, Mapping):
         raise ValueError(f"must be a mapping with a role and content; got {type(message).__name__}")
     role = _ROLES.get(str(message.get("role")))
@@ -51,20 +56,47 @@ def _read_message(message: Any) -> CheckedMessage:
     calls = message.get("tool_calls") or ()
     if not isinstance(calls, list | tuple):
         raise ValueError("has tool_calls that are not a list")
+    content, images = message.get("content"), []
+    if role == "user" and isinstance(content, list):
+        images = [_image_url(part) for part in content if _is_image(part)]
+        content = [
+            {"type": "text", "text": placeholder(next(image_numbers))} if _is_image(part) else part
+            for part in content
+        ]
     return CheckedMessage(
         role,
-        _text(message.get("content"), "content"),
+        _text(content, "content"),
         _text(message.get("reasoning_content") or message.get("reasoning"), "reasoning_content"),
         tuple(map(_read_call, calls)),
         _text(message.get("tool_call_id"), "tool_call_id"),
         _text(message.get("name"), "name"),
+        tuple(images),
     )
+
+
+def _is_image(part: Any) -> bool:
+    return isinstance(part, Mapping) and part.get("type") == "image_url"
+
+
+def _image_url(part: Mapping[str, Any]) -> str:
+    url = part.get("image_url")
+    url = url.get("url") if isinstance(url, Mapping) else url
+    if not isinstance(url, str):
+        raise ValueError('has an image part without {"image_url": {"url": DATA_URL}}')
+    try:
+        check_url(url)
+    except ValueError as error:
+        raise ValueError(f"has an image that {error}") from None
+    return url
 
 
 def _text(value: Any, field: str) -> str:
     if isinstance(value, list) and all(isinstance(part, Mapping) for part in value):
         if any(part.get("type") != "text" for part in value):
-            raise ValueError(f"has a part in its {field} that is not text; only text is supported")
+            raise ValueError(
+                f"has a part in its {field} that is not text; "
+                "the only other type is image_url, in a user's message"
+            )
         return "".join(_text(part.get("text"), field) for part in value)
     if not isinstance(value, str | None):
         raise ValueError(f"has {field} of type {type(value).__name__}; give it a string")

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unbraid._errors import TemplateError, UsageError
@@ -14,6 +14,7 @@ from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
 from unbraid._templates.guides import ToolGuide, guide_for
 from unbraid._templates.history import CheckedMessage, read_messages
+from unbraid._templates.images import IMAGE_MARKER, with_markers
 from unbraid._templates.objects import plain_messages
 from unbraid._templates.probe import Template
 
@@ -27,6 +28,8 @@ class Prompt:
 
     text: str
     format: Format
+    images: tuple[str, ...] = field(default=(), repr=False)
+    """A data URL for each `<__media__>` in the text."""
 
     @property
     def thinking_forced_open(self) -> bool:
@@ -93,7 +96,8 @@ def format_chat(
     if guide:
         format = replace(format, calls=guide.syntax, channels=None, opening="")
     own = markers_of(format)
-    framing = detected.markers | control_tokens | own.intersection(format.stop)
+    framing = detected.markers | control_tokens | own.intersection(format.stop) | {IMAGE_MARKER}
+    images = [url for message in checked for url in message.images]
     escaped = escape(checked, functions, framing, own.difference(format.stop))
     checked, shown = escaped.messages, escaped.functions
     if guide and functions:
@@ -127,7 +131,8 @@ def format_chat(
         calls_before=sum(len(message.calls) for message in checked),
         escaped=escaped.characters_in(text),
     )
-    return Prompt(text, format)
+    text, shown_images = with_markers(text, images)
+    return Prompt(text, format, shown_images)
 
 
 def _with_reasoning_apart(

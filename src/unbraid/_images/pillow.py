@@ -1,0 +1,43 @@
+"""Shrinks an image with Pillow: a file on CPython, and a PIL image anywhere."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image, ImageOps
+
+from unbraid._images.headers import DAMAGED, JPEG_QUALITY, LONGEST_SIDE, ImageError, check_pixels
+
+_BOX = (LONGEST_SIDE, LONGEST_SIDE)
+
+
+def shrink_file(data: bytes) -> bytes:
+    """The image as a small, upright JPEG."""
+    with _decoding():
+        image = Image.open(io.BytesIO(data))
+        image.draft(None, _BOX)  # A JPEG can be decoded at a fraction of its size.
+    return shrink(image)
+
+
+def shrink(image: Image.Image) -> bytes:
+    """The same for a PIL image, which is left as it is."""
+    check_pixels(*image.size)
+    with _decoding():
+        image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):  # Converting it would clip all but the darkest values.
+            image = image.convert("I").point(lambda value: value / 256)
+        image = image.convert("RGBA")
+    image.thumbnail(_BOX, Image.Resampling.LANCZOS)
+    page, file = Image.new("RGB", image.size, "white"), io.BytesIO()
+    page.paste(image, mask=image)
+    page.save(file, "JPEG", quality=JPEG_QUALITY)
+    return file.getvalue()
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError):
+        raise ImageError(DAMAGED) from None
