@@ -128,12 +128,14 @@ async def is_cached(model: Preset | str) -> bool:
 
 
 async def delete_model(model: CachedModel | Preset | str) -> None:
-    """Delete a model from the cache."""
+    """Delete a model from the cache, with its projector."""
     if isinstance(model, CachedModel):
         urls = [model.url]
     else:
         cached = [entry.url for entry in await cached_models()]
         urls = list(chain(*_copies_of(model, cached)))
+        if projector := addresses.projector_of(addresses.as_preset(addresses.named(model))):
+            urls += chain(*_copies_of(projector, cached))
     await _run("models.remove", urls)
 
 
