@@ -255,7 +255,7 @@ async def test_a_save_of_the_first_release_opens_whole_and_goes_on(brew):
     [
         ("{", "not valid JSON"),
         ("[]", "not a saved chat"),
-        (json.dumps(VERSION_1 | {"version": 2}), "newer"),
+        (json.dumps(VERSION_1 | {"version": 3}), "newer"),
         (json.dumps(VERSION_1 | {"date": 3}), "damaged: date"),
         (json.dumps(VERSION_1 | {"messages": [{}]}), r"damaged: messages\[0\]"),
     ],

@@ -138,7 +138,7 @@ def test_filters_work_as_in_transformers(expression, text):
         ([{"role": "user"}], "no content"),
         ([{"role": "user", "content": 3}], "type int"),
         ([{"role": "user", "content": "\ud83d"}], "surrogate"),
-        ([{"role": "user", "content": [{"type": "image_url"}]}], "not text"),
+        ([{"role": "user", "content": [{"type": "input_audio"}]}], "not text"),
         ([{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{"}]}], "not JSON"),
     ],
 )

@@ -60,9 +60,8 @@ async def _bytes(image: Any) -> bytes:
             return await browser.first_bytes(image, image.size)
         except Exception as error:  # The file was moved or changed after it was picked.
             raise ImageError(f"cannot be opened ({error})") from None
-    raise ImageError(
-        f"must be bytes, a picked file, a data URL, a Path or a PIL image; got {type(image).__name__}"
-    )
+    kind = type(image).__name__
+    raise ImageError(f"must be bytes, a picked file, a data URL, a Path or a PIL image; got {kind}")
 
 
 async def _fetched_in_browser(address: str) -> bytes:

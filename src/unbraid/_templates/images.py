@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from unbraid._errors import UsageError
 
 IMAGE_MARKER = "<__media__>"
-"""Stands for an image in a `Prompt`. In the text of a message it is escaped."""
+"""Stands for an image in a `Prompt`."""
+MARKER_START = "<__media_"
+"""This is escaped in messages. llama.cpp's own marker starts so too, and goes on at random."""
 _WORD = f"zq{os.urandom(12).hex()}Image"
 _PLACEHOLDER = re.compile(rf"{_WORD}(\d+)Qz")
 

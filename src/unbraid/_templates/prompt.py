@@ -14,7 +14,7 @@ from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
 from unbraid._templates.guides import ToolGuide, guide_for
 from unbraid._templates.history import CheckedMessage, read_messages
-from unbraid._templates.images import IMAGE_MARKER, with_markers
+from unbraid._templates.images import MARKER_START, with_markers
 from unbraid._templates.objects import plain_messages
 from unbraid._templates.probe import Template
 
@@ -96,7 +96,7 @@ def format_chat(
     if guide:
         format = replace(format, calls=guide.syntax, channels=None, opening="")
     own = markers_of(format)
-    framing = detected.markers | control_tokens | own.intersection(format.stop) | {IMAGE_MARKER}
+    framing = detected.markers | control_tokens | own.intersection(format.stop) | {MARKER_START}
     images = [url for message in checked for url in message.images]
     escaped = escape(checked, functions, framing, own.difference(format.stop))
     checked, shown = escaped.messages, escaped.functions
