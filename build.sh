@@ -34,6 +34,6 @@ case $command in
   bench) setup site,dev,bench; exec "$bin/python" tests/benchmarks/run.py "$@" ;;
   fuzz) setup site,dev; PYTHONPATH=tests exec "$bin/python" tests/fuzz.py "$@" ;;
   docs) setup site,dev; exec "$bin/python" docs/generate.py "$@" ;;
-  wheel) setup site; "$bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist . && ls dist/*.whl ;;
+  wheel) setup site; "$bin/python" -m build --quiet --outdir dist . >&2 && ls dist/*.tar.gz dist/*.whl ;;
   *) setup site; exec "$bin/unbraid" "${@:---help}" ;;
 esac

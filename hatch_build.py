@@ -16,6 +16,8 @@ class Hook(BuildHookInterface):  # type: ignore[misc, unused-ignore, type-arg]
         sys.modules["unbraid"] = ModuleType("unbraid")
         sys.modules["unbraid"].__path__ = [str(root / "src/unbraid")]
         importlib.import_module("unbraid._site.vendored").refresh(root / "web")
-        if version != "editable":
+        if self.target_name == "sdist":  # With wllama linked, a wheel builds from it without npm.
+            build_data["force_include"][str(root / "web/vendor")] = "web/vendor"
+        elif version != "editable":
             for folder in ("presets", "web"):
                 build_data["force_include"][str(root / folder)] = f"unbraid/_data/{folder}"

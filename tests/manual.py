@@ -19,12 +19,14 @@ def blocks(language):
 
 
 def examples(place):
-    def place_of(code):
+    def place_of(name, code):
+        if name.startswith("notebooks-"):
+            return "notebook"
         if "smollm2_1_7b" in code:
             return "large"
         return "browser" if re.search(r"\.load\(|storage", code) else "cpython"
 
-    return {name: code for name, code in blocks("python").items() if place_of(code) == place}
+    return {name: code for name, code in blocks("python").items() if place_of(name, code) == place}
 
 
 async def run_example(code):

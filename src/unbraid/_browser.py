@@ -6,8 +6,10 @@ ends. Handles to JavaScript objects stay inside the package.
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,6 +19,8 @@ from unbraid._resources import WEB
 
 IN_BROWSER = sys.platform == "emscripten"
 _TYPES = {"js": "text/javascript", "wasm": "application/wasm", "patch": "application/octet-stream"}
+_NOTEBOOK_WORKER = re.compile(r"/(extensions/@jupyterlite/.*|assets/worker-[^/]*)$")
+"""Where JupyterLite and marimo keep the script of their worker."""
 
 
 class BridgeError(Exception):
@@ -48,14 +52,27 @@ def site() -> Site | None:
 
 
 def absolute(url: str) -> str:
-    """Resolve a URL. A worker made from a blob has no address of its own, so its page's is used."""
+    """Resolve a URL against the page.
+
+    A worker made from a blob has only its page's origin. A notebook's worker is a script at a known
+    place in its site, so the site's front page stands in.
+    """
     import js
 
     try:
         base = str(js.document.baseURI)
     except AttributeError:
-        base = str(js.location.href).removeprefix("blob:")
+        base = _NOTEBOOK_WORKER.sub("/", str(js.location.href).removeprefix("blob:"))
     return urljoin(base, url)
+
+
+def tell_page(stage: str, loaded: int, total: int) -> None:
+    """Have a page that unbraid prepared show how far a load has come. Others have no such hook."""
+    import js
+
+    with suppress(AttributeError):
+        if hook := js.document.defaultView.unbraidProgress:
+            hook(stage, loaded, total)
 
 
 @cache

@@ -210,6 +210,12 @@ class ParseResult:
             ]
         return message
 
+    def _repr_html_(self) -> str:
+        """How Jupyter and marimo display the reply."""
+        from unbraid._notebooks.replies import as_html
+
+        return as_html(self)
+
 
 def _as_openai(call: ToolCall) -> dict[str, Any]:
     function = {"name": call.name, "arguments": json.dumps(call.args, ensure_ascii=False)}

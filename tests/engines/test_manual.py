@@ -23,7 +23,8 @@ def test_the_preset_example():
 
 def test_every_example_is_run_somewhere():
     fences = sum(page.read_text(encoding="utf-8").count("```py") for page in PAGES)
-    assert sum(len(examples(place)) for place in ("cpython", "browser", "large")) == fences > 0
+    places = ("cpython", "browser", "large", "notebook")
+    assert sum(len(examples(place)) for place in places) == fences > 0
 
 
 def test_links_lead_to_a_page_and_a_heading():

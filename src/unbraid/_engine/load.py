@@ -11,6 +11,7 @@ from unbraid._browser import IN_BROWSER
 from unbraid._engine.connect import closed_on_failure, connect_embedder
 from unbraid._engine.embedder import Embedder
 from unbraid._engine.engine import Engine
+from unbraid._engine.progress import reporting
 from unbraid._errors import LoadError, UsageError
 from unbraid._models.preset import Preset
 from unbraid._models.sources import Progress, Source
@@ -39,27 +40,28 @@ async def load(
     `kernels="stock"` runs wllama's binary as it is published, for comparison.
     """
     _check_browser("load", "unbraid.connect with llama-server, or unbraid.testing.ReplayEngine")
-    source, report = Source(model, token), _reporter(on_progress)
+    source = Source(model, token)
     seeing = source.projector(projector)
     if images and not seeing:
         raise UsageError(f"{source.preset.name} has no projector, and so cannot see. Pass one.")
-    worker, info = await wllama.start(
-        source,
-        report,
-        context=context,
-        device=device,
-        threads=threads,
-        kernels=kernels,
-        projector=seeing,
-        sees_at_once=bool(images or projector),
-    )
-    async with closed_on_failure(worker):
-        known = source.is_preset
-        preset = source.preset if known else replace(source.preset, size=source.size)
-        backend = LlamaBackend(worker, info)
-        engine = Engine(backend, info, preset, chat_template=chat_template, trust_preset=known)
-        report(Progress("ready", source.size, source.size))
-        return engine
+    with reporting(on_progress) as report:
+        worker, info = await wllama.start(
+            source,
+            report,
+            context=context,
+            device=device,
+            threads=threads,
+            kernels=kernels,
+            projector=seeing,
+            sees_at_once=bool(images or projector),
+        )
+        async with closed_on_failure(worker):
+            known = source.is_preset
+            preset = source.preset if known else replace(source.preset, size=source.size)
+            backend = LlamaBackend(worker, info)
+            engine = Engine(backend, info, preset, chat_template=chat_template, trust_preset=known)
+            report(Progress("ready", source.size, source.size))
+            return engine
 
 
 async def load_embedder(
@@ -79,20 +81,21 @@ async def load_embedder(
     if isinstance(model, str) and _is_server(model):
         return await connect_embedder(model, api_key=token)
     _check_browser("load_embedder", "unbraid.connect_embedder with llama-server")
-    source, report = Source(model, token), _reporter(on_progress)
-    worker, info = await wllama.start(
-        source,
-        report,
-        context=context,
-        device=device,
-        threads=threads,
-        kernels=kernels,
-        embeds=True,
-    )
-    async with closed_on_failure(worker):
-        embedder = await Embedder.over(worker, info, source.preset.name)
-        report(Progress("ready", source.size, source.size))
-        return embedder
+    source = Source(model, token)
+    with reporting(on_progress) as report:
+        worker, info = await wllama.start(
+            source,
+            report,
+            context=context,
+            device=device,
+            threads=threads,
+            kernels=kernels,
+            embeds=True,
+        )
+        async with closed_on_failure(worker):
+            embedder = await Embedder.over(worker, info, source.preset.name)
+            report(Progress("ready", source.size, source.size))
+            return embedder
 
 
 def _check_browser(name: str, alternative: str) -> None:
@@ -101,10 +104,6 @@ def _check_browser(name: str, alternative: str) -> None:
             f"unbraid.{name} needs a browser. Run this in a page or with `unbraid run`; on "
             f"CPython, use {alternative}."
         )
-
-
-def _reporter(on_progress: Callable[[Progress], object] | None) -> Callable[[Progress], object]:
-    return on_progress or (lambda _: None)
 
 
 def _is_server(address: str) -> bool:
