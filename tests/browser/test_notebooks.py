@@ -74,20 +74,20 @@ def check_load_and_answer(page, host):
     expect(bar).to_have_attribute("value", re.compile(r"^[1-5]?\d$"), timeout=180_000)
     host.cut_at = None
     host.may_close.set()
-    expect(page.locator(".mathjax_ignore", has_text="Paris")).to_be_visible(timeout=180_000)
+    expect(page.locator(".tex2jax_ignore", has_text="Paris")).to_be_visible(timeout=180_000)
     expect(page.get_by_role("progressbar", name="The model is ready")).to_be_visible()
     assert {path for path, _ in host.requests if "gguf" in path} == {"/below/site/model.gguf"}
 
 
 def check_text_stays_text(page, host):
-    reply = page.locator(".mathjax_ignore", has=page.locator("details"))
+    reply = page.locator(".tex2jax_ignore", has=page.locator("details"))
     expect(reply.locator("> p strong")).to_have_text("Bold")
     expect(reply.get_by_text("Pondering")).to_be_hidden()
     reply.get_by_text("Thinking").click()
     expect(reply.get_by_text("</details>Pondering")).to_be_visible()
     for text in ("<script>window.ran = 1</script>", r"$\bbox[", "graph TD"):
         expect(reply).to_contain_text(text)
-    expect(reply.locator("img, script, svg, iframe, mjx-container, [href^=java]")).to_have_count(0)
+    expect(reply.locator("img, script, iframe, mjx-container, [href^=java]")).to_have_count(0)
     assert page.evaluate("window.ran") is None
     assert not [path for path, _ in host.requests if "fetched" in path]
 

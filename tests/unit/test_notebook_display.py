@@ -9,6 +9,7 @@ import pytest
 from unbraid import ParseResult, ToolCall
 
 HOSTILE = '</details><img src=x onerror="f()"> ![a](http://127.0.0.1/a.png) [b](javascript:f())'
+HARMLESS = {"div", "details", "summary", "blockquote", "p", "a", "em", "pre", "code"}
 
 
 def tags(reply):
@@ -17,7 +18,7 @@ def tags(reply):
 
 def test_the_answer_is_markdown_and_the_thinking_is_folded():
     html = ParseResult("**Yes**: `a<b>`", "Let me *see*.")._repr_html_()
-    assert "<details><summary>Thinking</summary><p>Let me <em>see</em>.</p>\n</details>" in html
+    assert re.search(r"(?s)<details><summary>Thinking.*Let me <em>see</em>.*</details><p>", html)
     assert "<strong>Yes</strong>: <code>a&lt;b&gt;</code>" in html
     assert "details" not in tags(ParseResult("Yes."))
 
@@ -30,7 +31,7 @@ def test_whatever_the_model_wrote_stays_text(has_markdown, monkeypatch):
     invalid = [ToolCall("2", HOSTILE, {"_raw": HOSTILE}, HOSTILE)]
     for value in (None, HOSTILE):
         reply = ParseResult(HOSTILE, HOSTILE, calls, invalid, value)
-        assert tags(reply) <= {"div", "details", "summary", "p", "a", "em", "pre", "code"}
+        assert tags(reply) <= HARMLESS
         assert reply._repr_html_().count("&lt;/details&gt;&lt;img") == 7
         assert 'href="javascript' not in reply._repr_html_()
 

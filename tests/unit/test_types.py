@@ -82,6 +82,8 @@ SOUND = [
     (str | Decimal, "1.10", Decimal("1.10")),
     (Decimal | int, "2", 2),
     (Weight | Price, '{"amount": 0.5, "grams": true}', Weight(0.5, True)),
+    (Weight | Price, '{"amount": 0.30000000000000004, "grams": true}', Weight(0.1 + 0.2, True)),
+    (Weight | Price, '{"amount": 1e-400}', Price(Decimal("1e-400"))),
     (Weight | Price, f'{{"amount": {LONG}}}', Price(Decimal(LONG))),
 ]
 

@@ -21,7 +21,7 @@ def as_html(reply: "ParseResult") -> str:
     """The folded thinking, the answer, any calls, and how the reply ended if it is not whole."""
     parts = []
     if reply.reasoning_content.strip():
-        thinking = _markdown(reply.reasoning_content)
+        thinking = f"<blockquote>{_markdown(reply.reasoning_content)}</blockquote>"
         parts.append(f"<details><summary>Thinking</summary>{thinking}</details>")
     if reply.content.strip():
         parts.append(_markdown(reply.content) if reply.value is None else _code(repr(reply.value)))

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from unbraid._parsing.schemas import Schema, branches, member_schema
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{},]|-?[0-9]+([.eE][0-9eE+-]*)?')
-_MAX_FLOAT_DIGITS = 15
-"""Any decimal with this many digits comes back from a float with the same value."""
+_SHORT = re.compile(r"-?(\.?[0-9]){1,15}([eE][+-]?[0-9]{1,2})?")
+"""A number of up to 15 digits comes back from a float with the same value."""
 
 
 def has_decimals(schema: object) -> bool:
@@ -54,4 +54,4 @@ def _is_decimal(number: str, shapes: list[Schema]) -> bool:
     if not any(one.get("type") == "string" for one in decimals):
         return False
     may_be_float = any(one.get("type") == "number" for one in shapes if one not in decimals)
-    return not may_be_float or len(re.sub("[^0-9]", "", number).strip("0")) > _MAX_FLOAT_DIGITS
+    return not (may_be_float and (_SHORT.fullmatch(number) or repr(float(number)) == number))

@@ -166,7 +166,8 @@ class Shapes:
 
         # A date is a string too, but `str | date` is of no use unless dates arrive as such.
         schema = {"anyOf": [shape.schema for shape in shapes]}
-        shapes = sorted(shapes, key=lambda shape: shape.schema == {"type": "string"})
+        if any("format" in shape.schema for shape in shapes):
+            shapes = sorted(shapes, key=lambda shape: shape.schema == {"type": "string"})
         return Shape(schema, convert)
 
     def _validated(self, hint: Any) -> Shape:
