@@ -185,8 +185,8 @@ async def test_many_texts_share_their_instructions_and_use_every_slot():
     assert results == [pytest.approx({"yes": 0.75, "no": 0.25})] * 5
     backend = engine.queue.backend
     assert (backend.most_busy, len(backend.requests)) == (3, 5)
-    (start,) = {request.text.partition("The text:")[0] for request in backend.requests}
-    assert '- "yes": It agrees.\n- "no"\n' in start
+    (start,) = {request.text.partition("<|turn|>user")[0] for request in backend.requests}
+    assert '- "yes": It agrees.\n- "no"<' in start
 
 
 async def test_a_label_that_spells_a_control_token_is_scored_by_its_number():

@@ -8,15 +8,33 @@ import math
 from dataclasses import replace
 
 from unbraid._decoding.attempt import Attempt, Steps
-from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice
+from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice, one_of
+from unbraid._templates.guides import Question
 
-_TOP_TOKENS = 12
 _UNLISTED = 1e-9
 """The probability of what is not among the likeliest tokens."""
 
 
-def log_odds_of_a_call(attempt: Attempt) -> Steps[float]:
-    """The log odds of opening the calls over prose, plus those of a call over an empty list."""
+def log_odds_of_a_call(attempt: Attempt, question: Question) -> Steps[float]:
+    """How much the model favours a call over its way of declining."""
+    if question.decoy:
+        return (yield from _tool_over_decoy(attempt, question.decoy))
+    return (yield from _call_over_prose_and_empty_list(attempt))
+
+
+def _tool_over_decoy(attempt: Attempt, decoy: str) -> Steps[float]:
+    opener, names = attempt.prompt.format.own_calls[0].section_open, attempt.demands.tools
+    inside = yield from _next_tokens(attempt, opener, one_of([*names, decoy]), top=64)
+    calls = sum(
+        chance
+        for token, chance in inside.items()
+        if token and any(f"{name}(".startswith(token) for name in names)
+    )
+    return _log_odds(calls, inside.get(decoy, 0.0))
+
+
+def _call_over_prose_and_empty_list(attempt: Attempt) -> Steps[float]:
+    """The sum of the two log odds."""
     syntax = attempt.prompt.format.own_calls[0]
     opener, closer = syntax.section_open, syntax.section_close[0]
     starts = yield from _next_tokens(attempt, "", ANY_CHARACTER)
@@ -30,11 +48,13 @@ def log_odds_of_a_call(attempt: Attempt) -> Steps[float]:
     return total + _log_odds(calls, ends)
 
 
-def _next_tokens(attempt: Attempt, text: str, allowed: Constraint) -> Steps[dict[str, float]]:
+def _next_tokens(
+    attempt: Attempt, text: str, allowed: Constraint, top: int = 12
+) -> Steps[dict[str, float]]:
     """The probabilities after some text. If the backend gives none, its one token is certain."""
     request = attempt.value_request(allowed, text)
     sampling = {**request.sampling, "max_tokens": 1, "temperature": 0}
-    chunk = yield from attempt.peek(replace(request, sampling=sampling, logprobs=_TOP_TOKENS))
+    chunk = yield from attempt.peek(replace(request, sampling=sampling, logprobs=top))
     if not (chunk and chunk.logprob):
         return {chunk.text: 1.0} if chunk else {}
     return {token.text: math.exp(token.logprob) for token in reversed(chunk.logprob.top)}

@@ -123,7 +123,7 @@ class Decoder:
         """Settle whether the reply is calls. Returns the messages that a no adds to the prompt."""
         asked, demands = self._latest, self._demands
         follow_up: Sequence[Message] = ()
-        if (yield from log_odds_of_a_call(asked)) >= question.least_log_odds:
+        if (yield from log_odds_of_a_call(asked, question)) >= question.least_log_odds:
             self._demands = replace(demands, must_call=True)
         elif demands.answer:
             self._demands = replace(demands, tools={})

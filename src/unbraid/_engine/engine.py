@@ -198,7 +198,8 @@ class Engine:
 
         is_settled = demands.must_call or demands.grammar or continue_final_message
         if self._guide and demands.tools and not is_settled:
-            demands = replace(demands, question=self._guide.question_for(read_messages(history)))
+            question = self._guide.question_for(read_messages(history), offered)
+            demands = replace(demands, question=question)
         decoder = Decoder(render, demands, self.context, self.info.obeys_constraints)
         return Response.of(self.queue, decoder, slot)
 

@@ -13,8 +13,8 @@ from unbraid._tasks.batches import OnProgress, check_engine, for_texts
 from unbraid._templates.prompt import Prompt
 
 Labels = Iterable[str] | Mapping[str, str]
-_QUESTION = "Which label fits the text best?"
-_ANSWER = f"The label that fits best is {CLOSER}"
+_JOB = "Classify each text."
+_ANSWER = f"This text is best classified as {CLOSER}"
 
 
 @overload
@@ -33,8 +33,8 @@ async def choose(
 ) -> Any:
     """The probability of each label, the likeliest first. They sum to 1.
 
-    `labels` may map each label to its description, and `instructions` replace the question that
-    the model is asked. For many texts the result is a list, with the error in the place of each
+    `labels` may map each label to its description, and `instructions` tell the model more of the
+    job. For many texts the result is a list, with the error in the place of each
     text that failed.
     """
     return await for_texts(engine, text, Chooser(engine, labels, **options).choose, on_progress)
@@ -46,7 +46,7 @@ class Chooser:
     def __init__(self, engine: Engine, labels: Labels, instructions: str = "") -> None:
         check_engine(engine)
         self._engine = engine
-        self._question = instructions or _QUESTION
+        self._job = f"{_JOB} {instructions}".strip()
         self._labels = _described(labels)
         self._is_numbered = False
         """The labels cannot be scored as they are spelled, so numbers stand in for them."""
@@ -57,9 +57,9 @@ class Chooser:
             f"- {dumps(name)}: {meaning}" if meaning else f"- {dumps(name)}"
             for name, meaning in self._shown().items()
         ]
-        question = "\n".join([self._question, "", "The labels:", *lines, "", "The text:", text])
         messages = [
-            {"role": "user", "content": question},
+            {"role": "system", "content": "\n".join([f"{self._job} The labels are:", *lines])},
+            {"role": "user", "content": text},
             {"role": "assistant", "content": _ANSWER},
         ]
         return self._engine.prompt(messages, enable_thinking=False, continue_final_message=True)

@@ -12,7 +12,7 @@ from unbraid._tasks.partial import partial_value
 from unbraid._tools.answer import Answer
 
 T = TypeVar("T")
-_ROLE = "You extract data from a text. Copy each value exactly as the text gives it."
+_ROLE = "You extract data from a text."
 _LEAST_TOKENS, _TOKENS_PER_CHARACTER = 512, 2
 """The default of `max_tokens`. A model that loops then fails long before the context is full."""
 

@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +12,9 @@ from unbraid._events import Message
 from unbraid._parsing.format import TAGGED_JSON, CallSyntax
 from unbraid._parsing.writer import dumps
 from unbraid._templates.history import CheckedMessage
+from unbraid._templates.outline import outline
 
+_DECOYS = ("none", "other", "nothing", "skip")
 _MOST_REPEATED = 600
 """A longer message is not repeated after a no, since it would have to be read again."""
 
@@ -23,6 +26,8 @@ class Question:
     least_log_odds: float
     follow_up: tuple[Message, ...]
     """The messages that get an answer in words after a no. They extend the cached prompt."""
+    decoy: str = ""
+    """The function that the model calls to say no. Without one, it leaves its list empty."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,11 @@ class ToolGuide:
     """How tools are explained to a model, and how it then calls them."""
 
     text: str
-    """Holds the slot `{tools}`."""
+    """Holds the slot `{tools}`. The slot `{decoy}` names a function that stands for no call."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """The role and the text of each message that goes before the conversation."""
+    is_outline: bool = False
+    """Tools are shown in plain lines, and not as JSON."""
     separator: str = "\n"
     """What stands between two tools."""
     syntax: CallSyntax = TAGGED_JSON
@@ -41,30 +50,43 @@ class ToolGuide:
     """
     least_log_odds_after_results: float = math.inf
 
-    def question_for(self, messages: list[CheckedMessage]) -> Question | None:
+    def question_for(self, messages: list[CheckedMessage], tools: Iterable[str]) -> Question | None:
         """How the model is asked whether to call a tool in reply to these messages, if it is."""
         if self.least_log_odds is None or not messages:
             return None
-        first, last = messages[0], messages[-1]
+        first, last, decoy = messages[0], messages[-1], self._decoy(tools)
         if last.role == "tool":  # The result's own message asks for words.
-            return Question(self.least_log_odds_after_results, ())
+            return Question(self.least_log_odds_after_results, (), decoy)
         # A new system message takes the model out of its role as a writer of calls.
         is_repeated = first.role == "system" and len(first.content) <= _MOST_REPEATED
         role = first.content if is_repeated else "You are a helpful assistant."
         follow_up = [{"role": "system", "content": f"{role} Answer in plain words."}]
         if last.role == "user" and len(last.content) <= _MOST_REPEATED:
             follow_up.append({"role": "user", "content": last.content})
-        return Question(self.least_log_odds, tuple(follow_up))
+        return Question(self.least_log_odds, tuple(follow_up), decoy)
 
     def added_to(
         self, messages: list[CheckedMessage], functions: list[dict[str, Any]]
     ) -> list[CheckedMessage]:
         """The messages, with the guide at the end of the system message."""
-        tools = self.separator.join(dumps(_compact(function)) for function in functions)
-        text = self.text.replace("{tools}", tools)
-        if messages[0].role != "system":
-            return [CheckedMessage("system", text), *messages]
-        return [replace(messages[0], content=f"{messages[0].content}\n\n{text}"), *messages[1:]]
+        decoy = self._decoy(function["name"] for function in functions)
+        tools = self.separator.join(map(_in_lines if self.is_outline else _as_json, functions))
+        text = self.text.replace("{decoy}", decoy).replace("{tools}", tools)
+        examples = [
+            CheckedMessage(role, one.replace("{decoy}", decoy)) for role, one in self.examples
+        ]
+        first, *rest = messages
+        if first.role != "system":
+            return [*examples, CheckedMessage("system", text), *messages]
+        return [*examples, replace(first, content=f"{first.content}\n\n{text}"), *rest]
+
+    def _decoy(self, tools: Iterable[str]) -> str:
+        """A name that starts as no tool's does, so that one token tells it from them."""
+        if "{decoy}" not in self.text:
+            return ""
+        names = list(tools)
+        free = (one for one in _DECOYS if not any(name.startswith(one) for name in names))
+        return next(free, _DECOYS[0])
 
 
 @lru_cache(maxsize=32)
@@ -78,12 +100,20 @@ def guide_for(template: str, parameters: int = 0) -> ToolGuide:
         ):
             break
     syntax = CallSyntax.from_data(entry.pop("syntax")) if "syntax" in entry else TAGGED_JSON
-    return ToolGuide(**entry, syntax=syntax)
+    examples = tuple((role, text) for role, text in entry.pop("examples", ()))
+    return ToolGuide(**entry, syntax=syntax, examples=examples)
 
 
-def _compact(function: dict[str, Any]) -> dict[str, Any]:
+def _in_lines(function: dict[str, Any]) -> str:
+    parameters = function["parameters"]
+    head = f"{function['name']}({', '.join(parameters['properties'])}): {function['description']}"
+    return "\n  ".join([head, *outline(parameters)[1:]])
+
+
+def _as_json(function: dict[str, Any]) -> str:
     """A tool without the keywords that every tool has, which cost time and tell nothing."""
     rest = {key: value for key, value in function["parameters"].items() if value not in (False, [])}
     rest.pop("type", None)
     notes = " ".join(filter(None, (function["description"], rest.pop("description", ""))))
-    return {**function, "description": notes, "parameters": rest.pop("properties", {}), **rest}
+    fields = rest.pop("properties", {})
+    return dumps({**function, "description": notes, "parameters": fields, **rest})
