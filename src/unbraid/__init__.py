@@ -45,6 +45,7 @@ from unbraid._tools.tool import Tool
 from unbraid._transformers import parse_tool_calls, split_thinking
 
 if TYPE_CHECKING:
+    from unbraid._images.reading import fetch_image
     from unbraid._tasks.choose import choose
     from unbraid._tasks.extract import extract, extract_stream
 
@@ -92,6 +93,7 @@ __all__ = [
     "connect_embedder",
     "extract",
     "extract_stream",
+    "fetch_image",
     "format_chat",
     "load",
     "load_embedder",
@@ -106,6 +108,7 @@ _HOMES = {
     "choose": "_tasks.choose",
     "extract": "_tasks.extract",
     "extract_stream": "_tasks.extract",
+    "fetch_image": "_images.reading",
 }
 
 

@@ -44,7 +44,7 @@ class ReplayEngine(Engine):
         context: int = 32768,
     ) -> None:
         backend = Replay([outputs] if isinstance(outputs, str) else outputs, context, chunk_size)
-        info = ModelInfo(chat_template, context, obeys_constraints=False)
+        info = ModelInfo(chat_template, context, obeys_constraints=False, supports_images=True)
         super().__init__(backend, info, Preset("replay", context=context))
         self.prompts = backend.prompts
         """The prompt of each generation so far."""
@@ -61,7 +61,7 @@ class ScriptedEngine(Engine):
         self, outputs: Iterable[str], *, chat_template: str = TEMPLATE, context: int = 32768
     ) -> None:
         backend = Scripted([outputs] if isinstance(outputs, str) else outputs, context)
-        info = ModelInfo(chat_template, context)
+        info = ModelInfo(chat_template, context, supports_images=True)
         super().__init__(backend, info, Preset("scripted", context=context))
         self.prompts = backend.prompts
         """The prompt for each output so far."""

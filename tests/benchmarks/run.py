@@ -15,6 +15,7 @@ sys.path.insert(1, str(HERE.parent))
 import firefox  # noqa: E402
 import parsing  # noqa: E402
 import python_costs  # noqa: E402
+import seeing  # noqa: E402
 import speed  # noqa: E402
 from families import FAMILIES  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
@@ -34,7 +35,7 @@ IN_PAGE = (
 )
 TASKS = {"tasks_360m": ("360M", "Q8_0"), "tasks_1_7b": ("1.7B", "Q4_K_M")}
 GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
-GROUPS += tuple(TASKS)
+GROUPS += (*TASKS, "images")
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
@@ -133,6 +134,9 @@ class Bench:
         rows = f'tasks_in_page.rows("{self.serve(smollm2(size, kind))}", "{size} {kind}")'
         with self.using("Chromium") as run:
             return json.loads(run(f"import tasks_in_page\njson.dumps([r async for r in {rows}])"))
+
+    def images(self):
+        return seeing.rows(self)
 
     def nearness(self):
         return speed.nearness_rows(self)

@@ -3,9 +3,10 @@
 import asyncio
 import datetime
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self
 
 from unbraid._chat import history
@@ -15,12 +16,14 @@ from unbraid._chat.saves import Save
 from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
 from unbraid._engine.engine import Engine, check_count
+from unbraid._engine.messages import checked_images, image_parts, user_message
 from unbraid._engine.response import Events, Outcome, Response
 from unbraid._errors import UnbraidError, UsageError
 from unbraid._events import ContextTrimmed, Event, Message, ToolCall
 from unbraid._models.sampling import checked_sampling
 from unbraid._templates.history import read_messages
 from unbraid._templates.objects import plain_messages
+from unbraid._templates.prompt import Prompt
 from unbraid._tools.results import result_of
 from unbraid._tools.tool import Tool
 from unbraid._tools.toolset import ToolChoice, tools_by_name
@@ -74,6 +77,8 @@ class Chat:
         self._auto_warm = auto_warm
         self._warming: asyncio.Task[None] | None = None
         self._running: RunningTurn | None = None
+        self._waiting = asyncio.Lock()
+        """Keeps turns in order, however long their images take to read."""
         self._turn: Callable[[], Turn | None] = lambda: None
         self._warm_in_background()
 
@@ -115,6 +120,7 @@ class Chat:
         self,
         text: str | None,
         *,
+        images: Sequence[Any] | None = None,
         tool_choice: ToolChoice = "auto",
         max_steps: int = 8,
         continue_final_message: bool = False,
@@ -123,12 +129,16 @@ class Chat:
     ) -> Turn:
         """Add a user's message and reply to it. With `None`, go on from the history as it is.
 
+        Each of `images` is bytes, a picked file, a data URL, a `Path` or a PIL image.
         `max_steps` counts replies: the calls of the last one are returned and not run.
         `tool_choice` is for the first. With `None` and `continue_final_message`, the assistant's
         last message is made longer. The other options are those of `Engine.respond`.
         """
+        images = checked_images(images)
         if text is not None:
             read_messages([{"role": "user", "content": text}])
+        elif images:
+            raise UsageError('Images need a text to go with them, which may be "".')
         if "tools" in options:
             raise UsageError("send has no option 'tools'. Set chat.tools before it.")
         check_count("max_steps", max_steps, least=1)
@@ -140,7 +150,7 @@ class Chat:
         answer = self.engine.demands(tools=self.tools, **options).answer
         options |= {"schema": answer, "continue_final_message": continue_final_message}
         outcome = Outcome()
-        turn = Turn(self._run(text, max_steps, options, outcome, lambda: made()), outcome)
+        turn = Turn(self._run(text, images, max_steps, options, outcome, lambda: made()), outcome)
         made = weakref.ref(turn)
         return turn
 
@@ -198,6 +208,7 @@ class Chat:
     async def _run(
         self,
         text: str | None,
+        images: list[Any],
         max_steps: int,
         options: dict[str, Any],
         outcome: Outcome,
@@ -208,12 +219,14 @@ class Chat:
                 "send was called inside a turn of the same chat, and would wait for it for ever. "
                 "Let that turn end first, or use another Chat or engine.respond."
             )
-        while self._running:
-            await self._running.ended.wait()
+        async with self._waiting:
+            parts = await image_parts(self.engine, images)
+            while self._running:
+                await self._running.ended.wait()
         self._stop_warming()
         messages, dropped = self.messages, self._window.dropped
         continues = options["continue_final_message"]
-        asked = self._open_turn(text, continues)
+        asked = self._open_turn(None if text is None else user_message(text, parts), continues)
         runner = ToolRunner(self._tools, self._approve, self.concurrent_tools)
         running = self._running = RunningTurn(messages, runner, outcome, continues)
         self._turn, is_whole, is_refused = turn, False, False
@@ -242,13 +255,13 @@ class Chat:
                 running.stop(messages)
         self._warm_in_background()
 
-    def _open_turn(self, text: str | None, continues: bool) -> Message | None:
+    def _open_turn(self, asked: Message | None, continues: bool) -> Message | None:
         """Put the user's message into the history, and return it."""
         history.answer_open_calls(self._messages)
-        if text is not None:
+        if asked:
             history.end_turn(self._messages)
-            self._messages.append({"role": "user", "content": text})
-            return self._messages[-1]
+            self._messages.append(asked)
+            return asked
         roles = ("assistant",) if continues else ("user", "tool")
         if not self._messages or self._messages[-1]["role"] not in roles:
             raise UsageError(
@@ -272,19 +285,20 @@ class Chat:
         self, messages: list[Message], options: dict[str, Any]
     ) -> tuple[list[Message], ContextTrimmed]:
         async def measure(shown: list[Message], enough: int) -> int:
-            text = self._prompt(shown, options)
-            most = len(text.encode()) + _ADDED_TOKENS
-            if most <= enough:
+            prompt = self._prompt(shown, options)
+            most = len(prompt.text.encode()) + _ADDED_TOKENS
+            if most <= enough and not prompt.images:
                 return most
-            count = await self.engine.queue.count_tokens(text)
+            count = await self.engine.queue.count_tokens(prompt.text, prompt.images)
             if not isinstance(count, int):
                 return 0  # The reply will report the failure.
-            self._window.tokens_per_char = count / max(len(text), 1)
+            if not prompt.images:
+                self._window.tokens_per_char = count / max(len(prompt.text), 1)
             return count
 
         return await self._window.fit(messages, measure, options.get("max_tokens"))
 
-    def _prompt(self, shown: list[Message], options: dict[str, Any]) -> str:
+    def _prompt(self, shown: list[Message], options: dict[str, Any]) -> Prompt:
         tools = [] if options.get("tool_choice") == "none" else self.tools
         return self.engine.prompt(
             shown,
@@ -292,7 +306,7 @@ class Chat:
             enable_thinking=options.get("enable_thinking"),
             date=self._date,
             schema=options.get("schema"),
-        ).text
+        )
 
     async def _warm(self) -> None:
         """Warm all that the next turn's prompt has before the user's words."""
@@ -303,8 +317,9 @@ class Chat:
         messages.append({"role": "user", "content": _PLACEHOLDER})
         options = {**self.sampling, "enable_thinking": self.enable_thinking}
         shown, _ = await self._fit(messages, options)
-        start = self._prompt(shown, options).rpartition(_PLACEHOLDER)[0].rstrip(" ")
-        await self.engine.queue.warm(start)
+        prompt = self._prompt(shown, options)
+        start = prompt.text.rpartition(_PLACEHOLDER)[0].rstrip(" ")
+        await self.engine.queue.warm(replace(prompt, text=start))
 
     def _start_warming(self) -> "asyncio.Task[None]":
         self._stop_warming()

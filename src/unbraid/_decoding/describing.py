@@ -3,6 +3,7 @@
 A grammar only keeps a model to the fields' names. It has to read what they mean.
 """
 
+from itertools import takewhile
 from typing import Any
 
 from unbraid._parsing.schemas import Schema
@@ -14,7 +15,7 @@ def with_schema_shown(messages: Any, schema: Schema) -> list[Any]:
     """The messages, with the schema at the start of the user's last one.
 
     There it leaves the history before it cached, and stays cached itself when only the text after
-    it changes.
+    it changes. It follows the images that the message starts with, so that they stay cached too.
     """
     roles = [message.role for message in read_messages(messages)]
     note = describe(schema)
@@ -22,7 +23,11 @@ def with_schema_shown(messages: Any, schema: Schema) -> list[Any]:
         return [*messages, {"role": "user", "content": note}] if roles else []
     at = len(roles) - 1 - roles[::-1].index("user")
     content, note = messages[at]["content"], f"{note}\n\n"
-    content = note + content if isinstance(content, str) else [_text_part(note), *content]
+    if isinstance(content, str):
+        content = note + content
+    else:
+        images = list(takewhile(lambda part: part["type"] != "text", content))
+        content = [*images, _text_part(note), *content[len(images) :]]
     return [*messages[:at], {**messages[at], "content": content}, *messages[at + 1 :]]
 
 

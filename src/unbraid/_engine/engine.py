@@ -64,6 +64,7 @@ class Engine:
         self.preset = preset
         self.supports_tools = preset.supports_tools and detected.supports_tools
         """Whether the model has tools of its own. `respond` gives tools to those that have not."""
+        self.supports_images = info.supports_images
         self.format: Format = detected.format
         """The format of the latest `generate`, with its tools, for `parse(output, engine)`."""
         self.queue = Queue(backend)
@@ -99,7 +100,19 @@ class Engine:
             continue_final_message=continue_final_message,
         )
         _check_encoding(prompt.text)
+        if prompt.images:
+            self.check_sees()
         return prompt
+
+    def check_sees(self) -> None:
+        """Refuse images, if the model cannot see."""
+        if not self.supports_images:
+            remedy = (
+                "Start llama-server with --mmproj and a model that can"
+                if self.device == "server"
+                else "Load one that can, such as presets.smolvlm_256m"
+            )
+            raise UsageError(f"The model {self.preset.name} cannot see images. {remedy}.")
 
     def generate(
         self,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Protocol, TypeVar
@@ -10,7 +10,6 @@ from typing import Protocol, TypeVar
 from unbraid._backends.protocol import Backend, Raw
 from unbraid._decoding.requests import Chunk, Request
 from unbraid._events import Error, Reading
-from unbraid._parsing.format import Format
 from unbraid._templates.prompt import Prompt
 
 T_co = TypeVar("T_co", covariant=True)
@@ -63,16 +62,18 @@ class Queue:
             if task.cancel():
                 await asyncio.wait([task])
 
-    async def count_tokens(self, text: str) -> int | Error:
+    async def count_tokens(self, text: str, images: Sequence[str] = ()) -> int | Error:
         """The length of a prompt."""
         self._stop_warming()
         async with self._locks[None]:
-            return Error(_CLOSED) if self._is_closed else await self.backend.count_tokens(text)
+            if self._is_closed:
+                return Error(_CLOSED)
+            return await self.backend.count_tokens(text, images)
 
-    def warm(self, text: str) -> "asyncio.Task[None]":
+    def warm(self, prompt: Prompt) -> "asyncio.Task[None]":
         """Read the start of a prompt into the cache in the background. Any request cancels this."""
         self._stop_warming()
-        self._warming = asyncio.ensure_future(self._read(text))
+        self._warming = asyncio.ensure_future(self._read(prompt))
         return self._warming
 
     async def close(self) -> None:
@@ -97,8 +98,8 @@ class Queue:
                         show(machine.take())
             show(machine.take())
 
-    async def _read(self, text: str) -> None:
-        request = Request(Prompt(text, Format()), "", {"max_tokens": 0})
+    async def _read(self, prompt: Prompt) -> None:
+        request = Request(prompt, "", {"max_tokens": 0})
         async with self._locks[None], aclosing(self._complete(request)) as chunks:
             async for _ in chunks:
                 pass

@@ -6,6 +6,7 @@ from typing import Any, overload
 
 from unbraid._decoding.labels import CLOSER, LabelSearch
 from unbraid._engine.engine import Engine
+from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._errors import GenerationError, UnbraidError, UsageError
 from unbraid._events import Error
 from unbraid._parsing.writer import dumps
@@ -13,8 +14,6 @@ from unbraid._tasks.batches import OnProgress, check_engine, for_texts
 from unbraid._templates.prompt import Prompt
 
 Labels = Iterable[str] | Mapping[str, str]
-_JOB = "Classify each text."
-_ANSWER = f"This text is best classified as {CLOSER}"
 
 
 @overload
@@ -28,16 +27,19 @@ async def choose(
     text: str | Iterable[str],
     labels: Labels,
     *,
+    images: Sequence[Any] | None = None,
     on_progress: OnProgress | None = None,
     **options: Any,
 ) -> Any:
     """The probability of each label, the likeliest first. They sum to 1.
 
     `labels` may map each label to its description, and `instructions` tell the model more of the
-    job. For many texts the result is a list, with the error in the place of each
-    text that failed.
+    job. For many texts the result is a list, with the error in the place of each text that failed.
+    With `images`, the text may be empty.
     """
-    return await for_texts(engine, text, Chooser(engine, labels, **options).choose, on_progress)
+    chooser = Chooser(engine, labels, **options)
+    chooser.images = await image_parts(engine, checked_images(images))
+    return await for_texts(engine, text, chooser.choose, on_progress)
 
 
 class Chooser:
@@ -46,7 +48,8 @@ class Chooser:
     def __init__(self, engine: Engine, labels: Labels, instructions: str = "") -> None:
         check_engine(engine)
         self._engine = engine
-        self._job = f"{_JOB} {instructions}".strip()
+        self._instructions = instructions
+        self.images: Sequence[Part] = ()
         self._labels = _described(labels)
         self._is_numbered = False
         """The labels cannot be scored as they are spelled, so numbers stand in for them."""
@@ -57,11 +60,14 @@ class Chooser:
             f"- {dumps(name)}: {meaning}" if meaning else f"- {dumps(name)}"
             for name, meaning in self._shown().items()
         ]
-        messages = [
-            {"role": "system", "content": "\n".join([f"{self._job} The labels are:", *lines])},
-            {"role": "user", "content": text},
-            {"role": "assistant", "content": _ANSWER},
-        ]
+        subject = "image" if self.images else "text"
+        job = f"Classify each {subject}. {self._instructions}".strip()
+        job = "\n".join([f"{job} The labels are:", *lines])
+        messages = [{"role": "system", "content": job}, {"role": "user", "content": text}]
+        if self.images:  # With nothing before them, they stay cached from one job to the next.
+            messages = [user_message(f"{job}\n\n{text}".strip(), self.images)]
+        start = f"This {subject} is best classified as {CLOSER}"
+        messages.append({"role": "assistant", "content": start})
         return self._engine.prompt(messages, enable_thinking=False, continue_final_message=True)
 
     async def choose(self, text: str, slot: int | None) -> dict[str, float]:

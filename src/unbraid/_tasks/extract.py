@@ -1,10 +1,11 @@
 """`extract`: a typed value out of a text."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar, overload
 
 from unbraid._engine.engine import Engine
+from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._engine.response import Response
 from unbraid._errors import UnbraidError
 from unbraid._tasks.batches import OnProgress, check_engine, checked_text, for_texts
@@ -13,6 +14,7 @@ from unbraid._tools.answer import Answer
 
 T = TypeVar("T")
 _ROLE = "You extract data from a text."
+_ABOUT_IMAGES = "Describe the image."
 _LEAST_TOKENS, _TOKENS_PER_CHARACTER = 512, 2
 """The default of `max_tokens`. A model that loops then fails long before the context is full."""
 
@@ -30,30 +32,34 @@ async def extract(
     text: str | Iterable[str],
     type: Any,
     *,
+    images: Sequence[Any] | None = None,
     on_progress: OnProgress | None = None,
     **options: Any,
 ) -> Any:
-    """Read a value of a type, or of a JSON Schema, out of a text.
+    """Read a value of a type, or of a JSON Schema, out of a text and any images.
 
     For many texts the result is a list, with the error in the place of each text that failed.
     `instructions` tell the model more of the job. The other options are those of `Engine.respond`.
     """
     extractor = _Extractor(engine, type, **options)
+    parts = await image_parts(engine, checked_images(images))
 
     async def value_in(text: str, slot: int | None) -> Any:
-        return (await extractor.response(text, slot)).value
+        return (await extractor.response(text, parts, slot)).value
 
     return await for_texts(engine, text, value_in, on_progress)
 
 
 async def extract_stream(
-    engine: Engine, text: str, type: Any, **options: Any
+    engine: Engine, text: str, type: Any, *, images: Sequence[Any] | None = None, **options: Any
 ) -> AsyncGenerator[Any, None]:
     """Like `extract`, but yields the JSON value each time that it grows, and last the checked one.
 
     Only that last value has the type. After a refused attempt, the partial values start over.
     """
-    response = _Extractor(engine, type, **options).response(checked_text(text), None)
+    extractor = _Extractor(engine, type, **options)
+    parts = await image_parts(engine, checked_images(images))
+    response = extractor.response(checked_text(text), parts, None)
     written, shown = "", None
     async with aclosing(aiter(response)) as events:
         async for event in events:
@@ -72,15 +78,18 @@ class _Extractor:
     def __init__(self, engine: Engine, type: Any, instructions: str = "", **options: Any) -> None:
         check_engine(engine)
         self._engine = engine
-        self._system = f"{_ROLE} {instructions}".strip()
+        self._instructions = instructions
         self._options = {"temperature": 0, "enable_thinking": False, **options}
         self._options["schema"] = Answer(type)
         engine.demands(**self._options)
 
-    def response(self, text: str, slot: int | None) -> Response:
+    def response(self, text: str, images: Sequence[Part], slot: int | None) -> Response:
         messages = [
-            {"role": "system", "content": self._system},
+            {"role": "system", "content": f"{_ROLE} {self._instructions}".strip()},
             {"role": "user", "content": f"The text:\n{text}"},
         ]
+        if images:  # With nothing before them, they stay cached from one job to the next.
+            asked = "\n".join(filter(None, (self._instructions, text))) or _ABOUT_IMAGES
+            messages = [user_message(asked, images)]
         limit: dict[str, Any] = {"max_tokens": _LEAST_TOKENS + _TOKENS_PER_CHARACTER * len(text)}
         return self._engine.respond(messages, slot=slot, **limit | self._options)

@@ -61,7 +61,7 @@ class ToolGuide:
         is_repeated = first.role == "system" and len(first.content) <= _MOST_REPEATED
         role = first.content if is_repeated else "You are a helpful assistant."
         follow_up = [{"role": "system", "content": f"{role} Answer in plain words."}]
-        if last.role == "user" and len(last.content) <= _MOST_REPEATED:
+        if last.role == "user" and not last.images and len(last.content) <= _MOST_REPEATED:
             follow_up.append({"role": "user", "content": last.content})
         return Question(self.least_log_odds, tuple(follow_up), decoy)
 
