@@ -81,6 +81,7 @@ class Engine:
         date: datetime.date | None = None,
         schema: Any = None,
         continue_final_message: bool = False,
+        must_choose_tool: bool = False,
     ) -> Prompt:
         """Render a conversation for this model."""
         tools = list(tools or ())
@@ -98,6 +99,7 @@ class Engine:
             prompted_tools=bool(tools) and (self._guide or False),
             date=date,
             continue_final_message=continue_final_message,
+            must_choose_tool=must_choose_tool,
         )
         _check_encoding(prompt.text)
         if prompt.images:
@@ -202,6 +204,7 @@ class Engine:
                 enable_thinking=enable_thinking,
                 date=date,
                 continue_final_message=continue_final_message,
+                must_choose_tool=demands.must_call and len(demands.tools) > 1,
             )
             format = prompt.format if shown else _without_calls(prompt.format)
             if calls_before is not None:

@@ -12,10 +12,12 @@ from unbraid._templates.pairing import paired
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 REASONING_FORMS = (*REASONING_KEYS, "parts", "blocks")
-_RESULT = (
-    "The tool {name} returned:\n{content}\n\n"
-    "Answer with this, in plain words, or use another tool if you must."
+_RESULT = "The tool {name} returned:\n{content}\n\n{advice}"
+_ANSWER = "Answer with this, in plain words, or use another tool if you must."
+_CALL_ANOTHER = (
+    "Do not repeat that call. Give the final result if you can, or else call another function."
 )
+"""For a model that must choose a tool. Asked for words that it may not write, it calls again."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,22 @@ class Conventions:
     thinking_off: dict[str, Any] = field(default_factory=dict, hash=False)
     """The variables to set, where the switch has a name of its own."""
 
-    def shape(self, messages: list[CheckedMessage], syntax: CallSyntax | None) -> list[Message]:
+    def shape(
+        self, messages: list[CheckedMessage], syntax: CallSyntax | None, must_choose: bool = False
+    ) -> list[Message]:
         """Fresh messages for the template."""
         messages = paired(messages, syntax, self.short_ids)
         if syntax and not self.renders_calls:
             messages = [_calls_as_text(message, syntax) for message in messages]
-        messages = _merged(map(self._with_known_role, messages), "result")
+        # Only the latest results are worded for this reply, so that the rest stays cached.
+        last_reply = max(
+            (n for n, one in enumerate(messages) if one.role == "assistant"), default=0
+        )
+        known = (
+            self._with_known_role(one, _CALL_ANOTHER if must_choose and n > last_reply else _ANSWER)
+            for n, one in enumerate(messages)
+        )
+        messages = _merged(known, "result")
         messages = self._with_system_placed(messages)
         if self.strict_order:
             messages = _merged(messages, into_calls=self.content_with_calls)
@@ -69,11 +81,12 @@ class Conventions:
             messages = list(_one_call_each(messages))
         return [self._message(message) for message in self._with_gaps_filled(messages)]
 
-    def _with_known_role(self, message: CheckedMessage) -> CheckedMessage:
+    def _with_known_role(self, message: CheckedMessage, advice: str) -> CheckedMessage:
         if message.role == "unpaired" and self.shows_unpaired_results:
             message = replace(message, role="tool")
         if message.role == "unpaired" or (message.role == "tool" and not self.has_tool_role):
-            return _result_as_text(message)
+            text = _RESULT.format(name=message.name, content=message.content, advice=advice)
+            return CheckedMessage("result", text)
         return message
 
     def _with_system_placed(self, messages: list[CheckedMessage]) -> list[CheckedMessage]:
@@ -144,10 +157,6 @@ def _calls_as_text(message: CheckedMessage, syntax: CallSyntax) -> CheckedMessag
         return message
     text = "\n".join(filter(None, (message.content, Writer(syntax).calls(message.calls))))
     return replace(message, content=text, calls=())
-
-
-def _result_as_text(message: CheckedMessage) -> CheckedMessage:
-    return CheckedMessage("result", _RESULT.format(name=message.name, content=message.content))
 
 
 def _side(message: CheckedMessage) -> str:

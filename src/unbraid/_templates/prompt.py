@@ -75,6 +75,7 @@ def format_chat(
     control_tokens: frozenset[str] = frozenset(),
     prompted_tools: bool | ToolGuide = False,
     date: datetime.date | None = None,
+    must_choose_tool: bool = False,
 ) -> Prompt:
     """Render OpenAI-shaped messages with a model's chat template.
 
@@ -82,6 +83,8 @@ def format_chat(
     as the template's own markers are. `prompted_tools` explains the tools in the system message,
     for a model whose template has none. `date` is the day that the template is told it is.
     With `continue_final_message`, the prompt ends inside the assistant's last message.
+    `must_choose_tool` words the latest results for a reply that has to call one of several tools,
+    where the template has no place for results.
     """
     source = Template.of(template, bos_token, eos_token)
     detected = detect(source, adapter)
@@ -110,7 +113,7 @@ def format_chat(
             raise UsageError("Only an assistant's message without tool calls can be continued.")
         checked = [*checked[:-1], replace(last, content=last.content + _END)]
     text = source.render(
-        conventions.shape(checked, (*format.own_calls, TAGGED_JSON)[0]),
+        conventions.shape(checked, (*format.own_calls, TAGGED_JSON)[0], must_choose_tool),
         shown,
         conventions,
         generate=add_generation_prompt and not continue_final_message,
