@@ -45,7 +45,7 @@ from unbraid._tools.tool import Tool
 from unbraid._transformers import parse_tool_calls, split_thinking
 
 if TYPE_CHECKING:
-    from unbraid._images.reading import fetch_image
+    from unbraid._images.reading import fetch_image, read_image
     from unbraid._tasks.choose import choose
     from unbraid._tasks.extract import extract, extract_stream
 
@@ -100,6 +100,7 @@ __all__ = [
     "parse",
     "parse_tool_calls",
     "presets",
+    "read_image",
     "split_thinking",
 ]
 
@@ -108,6 +109,7 @@ _HOMES = {
     "choose": "_tasks.choose",
     "extract": "_tasks.extract",
     "extract_stream": "_tasks.extract",
+    "read_image": "_images.reading",
     "fetch_image": "_images.reading",
 }
 

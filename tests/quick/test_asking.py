@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from families import PLAIN
-from helpers import HELLO, TOOLS, call, calls
+from helpers import HELLO, TOOLS, call, calls, tool
 
 from unbraid import Chat, Logprob, format_chat
 from unbraid._templates.guides import guide_for
@@ -14,9 +14,9 @@ from unbraid.testing import ScriptedEngine
 SMOL = "{# named SmolLM, trained by Hugging Face<|im_end|> #}" + PLAIN
 
 
-def smol(*outputs):
+def smol(*outputs, size=1.7e9):
     engine = ScriptedEngine(outputs, chat_template=SMOL)
-    engine._guide = guide_for(SMOL, 1.7e9)
+    engine._guide = guide_for(SMOL, size)
     return engine
 
 
@@ -27,11 +27,11 @@ def array(*blocks):
 
 def test_a_guide_goes_by_the_template_and_the_size():
     usual = guide_for(PLAIN, 1.7e9)
-    assert usual == guide_for(SMOL, 360e6) == guide_for(SMOL)
-    assert usual != guide_for(SMOL, 1.7e9)
+    assert usual == guide_for(SMOL, 135e6) == guide_for(SMOL)
+    assert len({usual, guide_for(SMOL, 360e6), guide_for(SMOL, 1.7e9)}) == 3
 
 
-@pytest.mark.parametrize("size", [0, 1.7e9])
+@pytest.mark.parametrize("size", [0, 360e6, 1.7e9])
 def test_every_part_of_a_schema_is_shown(size):
     unit = {"type": "string", "enum": ["mile"], "description": "Which."}
     parameters = {"properties": {"unit": unit, "at": {"$ref": "#/$defs/P"}}, "required": ["at"]}
@@ -85,3 +85,23 @@ async def test_the_odds_decide_and_a_model_that_has_declined_starts_no_call(marg
     reply = await engine.respond(HELLO, tools=TOOLS, max_tokens=30)
     assert (len(reply.tool_calls), reply.invalid_calls) == (count, [])
     assert not reply.content.startswith("<")
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("brew", "leaf"), ("none_left", "from"), ("a.b-c", "x-id")]
+)
+async def test_a_model_that_learns_from_examples_calls_in_pythons_syntax(name, key):
+    engine = smol(f'[{name}({key}="mint"), rest()]', size=360e6)
+    tools = [tool(name, key, **{key: "string"}), tool("rest")]
+    reply = await Chat(engine, system="Be kind.", tools=tools).send("Tea?", max_steps=1)
+    assert calls(reply) == [(name, {key: "mint"}), ("rest", {})]
+    decoy = "other" if name == "none_left" else "none"
+    examples, _, conversation = engine.prompts[0].partition("Be kind.")
+    assert f"[{decoy}()]" in examples
+    assert f"{name}({key}): \n  - {key} (string)\nrest(): \n{decoy}(): " in conversation
+
+
+async def test_the_decoy_is_never_a_call():
+    reply = await smol("[none()]", size=360e6).respond(HELLO, tools=TOOLS, max_tokens=20)
+    assert (reply.tool_calls, reply.invalid_calls) == ([], [])
+    assert not reply.content.startswith("[")

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Literal
 
 import pytest
@@ -91,6 +92,16 @@ async def test_a_failed_validator_is_shown_for_another_try():
     engine = ScriptedEngine([TEA.replace("25", "13"), TEA])
     assert (await extract(engine, "Tea.", Order)).count == 25
     assert "we do not sell thirteen" in engine.prompts[1]
+
+
+@pytest.mark.parametrize(
+    ("written", "is_told"),
+    [("3rd of April, 2027", True), ("3 Apr 2027", True), ("3/4/2027", False)],
+)
+async def test_a_date_in_words_is_refused_with_the_way_to_write_it(written, is_told):
+    engine = ScriptedEngine([f'"{written}"', '"2027-04-03"'])
+    assert await extract(engine, written, date) == date(2027, 4, 3)
+    assert ('so write "2027-04-03"' in engine.prompts[1]) == is_told
 
 
 async def test_a_stream_gives_partial_objects_and_then_the_value():

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -70,12 +71,27 @@ def format_problem(text: str, schema: Schema) -> str:
         return _decimal_problem(text, schema)
     pattern, read, form = _FORMS[schema["format"]]
     if not re.fullmatch(pattern, text):
-        return f"must be {form}"
+        day = _spelled_date(text) if schema["format"] == "date" else None
+        return (
+            f'must be {form}, so write "{day}" in place of "{text}"' if day else f"must be {form}"
+        )
     try:
         read(text)
     except ValueError as error:
         return f"does not exist: {error}"
     return ""
+
+
+def _spelled_date(text: str) -> date | None:
+    """The day of a text such as "3rd April 2027". Told only the form, small models write it again.
+
+    A month in figures is left alone, since 03/04/2027 has two readings.
+    """
+    words = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|[,.-]", " ", text).strip()
+    for form in ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"):
+        with suppress(ValueError):
+            return datetime.strptime(words, form).date()
+    return None
 
 
 def _decimal_problem(text: str, schema: Schema) -> str:
