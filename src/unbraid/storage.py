@@ -1,10 +1,12 @@
-"""What is kept in the browser and on the site: conversations and models."""
+"""What is kept in the browser and on the site: conversations, documents and models."""
 
+import hashlib
 import time
 import uuid
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unbraid import _browser as browser
 from unbraid._chat.chat import Chat
@@ -13,10 +15,14 @@ from unbraid._errors import StorageError
 from unbraid._models import addresses
 from unbraid._models.preset import Preset
 
+if TYPE_CHECKING:
+    from unbraid._documents.index import Embeds, Index, OnProgress
+
 __all__ = [
     "CachedModel",
     "Conversation",
     "Conversations",
+    "Documents",
     "bundled_models",
     "cached_models",
     "delete_model",
@@ -26,13 +32,15 @@ __all__ = [
 _TITLE_CHARS = 60
 
 
-async def _run(name: str, arguments: Any = None) -> Any:
+async def _run(name: str, arguments: Any = None, *handles: Any) -> Any:
+    """The result of a job, or else the handle that it leaves."""
     if not browser.IN_BROWSER:
         raise StorageError(
             "unbraid.storage needs a browser. On CPython, write Chat.to_json to a file."
         )
     try:
-        return await browser.Job(name, arguments).run()
+        job = browser.Job(name, arguments, *handles)
+        return job.handle if await job.run() is None else job.result
     except browser.BridgeError as error:
         if error.code == "QuotaExceededError":
             raise StorageError(
@@ -146,3 +154,53 @@ def files_of(model: Preset | str) -> list[str]:
 
 def _copies_of(model: Preset | str, cached: list[str]) -> list[list[str]]:
     return addresses.copies_of(addresses.as_preset(addresses.named(model)), cached)
+
+
+class Documents:
+    """An index in IndexedDB. Apps on one origin that use different names do not share one."""
+
+    def __init__(self, name: str = "default") -> None:
+        self._records = _Records(f"unbraid-documents-{name}")
+
+    async def open(
+        self, embedder: "Embeds", *, embed_again: bool = False, on_progress: "OnProgress" = None
+    ) -> "Index":
+        """The index, which stores each change at once. The options are `Index.from_json`'s."""
+        from unbraid._documents.index import open_index  # A page without one does not import it.
+
+        return await open_index(embedder, self._records, embed_again, on_progress)
+
+    async def sources(self) -> list[str]:
+        """The stored sources, in alphabetical order."""
+        return sorted(await self._records.run("sources"))
+
+    async def remove(self, source: str) -> None:
+        """Delete a source's passages. An index that is already open still has them in memory."""
+        await self._records.run("write", source=source, replace=True)
+
+    async def clear(self) -> None:
+        """Delete every source."""
+        await self._records.run("clear")
+
+
+@dataclass(frozen=True)
+class _Records:
+    """An index's `Store`."""
+
+    database: str
+
+    async def run(self, name: str, *handles: Any, **arguments: Any) -> Any:
+        return await _run(f"documents.{name}", {"database": self.database, **arguments}, *handles)
+
+    async def read(self) -> AsyncIterator[str]:
+        remaining = await self.run("read")
+        while records := await self.run("take", remaining):
+            for record in records:
+                yield record
+
+    async def write(self, source: str, records: AsyncIterable[str], *, replace: bool) -> None:
+        staged = await self.run("begin")
+        async for record in records:
+            digest = hashlib.sha256(record.encode()).hexdigest()
+            await self.run("stage", staged, digest=digest, record=record)
+        await self.run("write", staged, source=source, replace=replace)

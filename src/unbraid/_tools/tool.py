@@ -60,9 +60,11 @@ class Tool:
 
     @classmethod
     def of(cls, tool: Any) -> "Tool":
-        """The tool for a function, a definition or a `Tool`."""
+        """The tool for a function, a definition, a `Tool`, or what has `as_tool`, as an `Index`."""
         if isinstance(tool, Tool):
             return tool
+        if hasattr(tool, "as_tool"):
+            return cls.of(tool.as_tool())
         return cls(tool) if callable(tool) else cls(definition=tool)
 
     def problem(self, args: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Search in documents, by meaning and by exact words."""

@@ -1,0 +1,104 @@
+"""Finds passages by their words, with SQLite's full-text search.
+
+SQLite folds accents and English endings. Its own ranking is not used: among a few passages it
+gives every word the same weight, and its scores cannot be compared from one query to the next.
+"""
+
+import json
+import math
+import re
+import sqlite3
+import unicodedata
+import weakref
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from unbraid._documents.common_words import COMMON_WORDS
+
+_TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
+# Thai and Lao, Tibetan, Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u0f40-\u0fbc\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+)"
+)
+_COMMON_WEIGHT = 0.02
+_CHARACTER_WEIGHT = 0.25
+
+
+class Words:
+    """The words of numbered passages."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.execute(
+            f'CREATE VIRTUAL TABLE words USING fts5(text, tokenize="{_TOKENIZER}")'
+        )
+        self._count = 0
+
+    def add(self, texts: dict[int, str]) -> None:
+        """Take in passages."""
+        rows = [(number, _spaced(text)) for number, text in texts.items()]
+        with self._database:
+            self._database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows)
+        self._count += len(rows)
+
+    def remove(self, numbers: Iterable[int]) -> None:
+        """Forget passages."""
+        rows = [(number,) for number in numbers]
+        with self._database:
+            self._database.executemany("DELETE FROM words WHERE rowid = ?", rows)
+        self._count -= len(rows)
+
+    def shares(self, query: str) -> dict[int, float]:
+        """How much of the query each passage holds, up to 1. A rare word counts for more."""
+        found = [(weight, self._holding(term)) for term, weight in dict(_terms(query)).items()]
+        weights = [weight * self._rarity(len(numbers)) for weight, numbers in found]
+        total = sum(weights)
+        shares: dict[int, float] = {}
+        for weight, (_, numbers) in zip(weights, found, strict=True):
+            share = weight / total
+            for number in numbers:
+                shares[number] = shares.get(number, 0) + share
+        return shares
+
+    def _holding(self, term: str) -> list[int]:
+        """The passages with these words in a row. They come as one value, which is quicker."""
+        select = "SELECT json_group_array(rowid) FROM words WHERE words MATCH ?"
+        (numbers,) = self._database.execute(select, [f'"{term}"']).fetchone()
+        return list(json.loads(numbers))
+
+    def _rarity(self, holders: int) -> float:
+        """BM25's inverse document frequency. A word that no passage has counts as if one had it."""
+        holders = max(holders, 1)
+        return math.log(1 + (self._count - holders + 0.5) / (holders + 0.5))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _spaced(text: str) -> str:
+    """Where a script has no spaces, each character becomes a word."""
+    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", _folded(text))
+
+
+def _terms(query: str) -> Iterator[tuple[str, float]]:
+    """What to look for, each with its weight. A term has only letters, digits, marks and spaces."""
+    for index, run in enumerate(_UNSPACED.split(query)):
+        if index % 2:
+            characters = "".join(_words_in(_folded(run)))
+            yield from ((character, _CHARACTER_WEIGHT) for character in characters)
+            yield from ((" ".join(pair), 1) for pair in pairwise(characters))
+            continue
+        for written in run.split():
+            words = _words_in(_folded(written))
+            is_acronym = len(written) > 1 and written.isupper() and not query.isupper()
+            weights = [_COMMON_WEIGHT if w in COMMON_WORDS and not is_acronym else 1 for w in words]
+            yield from zip(words, weights, strict=True)
+            if len(words) > 1:  # A code, an address or a version also counts as a whole.
+                yield " ".join(words), max(weights)
+
+
+def _words_in(text: str) -> list[str]:
+    return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in text).split()
