@@ -95,7 +95,7 @@ def test_other_attention_is_left_to_ggml(unusual):
 def test_other_nodes_are_left_to_ggml():
     host = Host("usual")
     output = host.array(np.zeros(4, np.float32))
-    assert not host.call("node", host.tensor(output, operation=2), output=output)
+    assert not host.call("node", host.tensor(output, operation=6), output=output)
 
 
 def spread(count):

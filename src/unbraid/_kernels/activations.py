@@ -36,7 +36,5 @@ def define_swiglu(module: Module) -> None:
     size = _whole_vectors(f, count)
     with f.count(0, size, 16) as at:
         gate = f.let(load("f32x4", gates + at))
-        small = f.let(simd.exp(module, f, gate.apply("abs").apply("neg")))
-        numerator = op("v128.bitselect", small, typed(1, "f32x4"), gate < 0)
-        f.store(target + at, gate * numerator / (small + 1) * load("f32x4", ups + at))
+        f.store(target + at, simd.times_sigmoid(module, f, gate, gate) * load("f32x4", ups + at))
     f.do(f.call(f"stock {SWIGLU}", count & 3, target + size, gates + size, ups + size))

@@ -78,6 +78,14 @@ class Thread:
         self._pool = load(f.word, address, 8 + 2 * word_size(f))
 
     @contextmanager
+    def share(self, count: Operand) -> Iterator[Value]:
+        """Run the block for this thread's equal share of some small tasks."""
+        count = self._f.let(count)
+        bounds = (count * index // self.count for index in (self.index, self.index + 1))
+        with self._f.count(*bounds) as task:
+            yield task
+
+    @contextmanager
     def tasks(self, count: Operand) -> Iterator[Value]:
         """Run the block for this thread's share of the tasks. A faster thread takes more."""
         f, count = self._f, self._f.let(count)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
-from unbraid._kernels import activations, attention, ggml, product
+from unbraid._kernels import activations, attention, ggml, product, rows
 from unbraid._kernels.link import LinkError, Redirect, link
 from unbraid._kernels.wat import Module
 
@@ -36,7 +36,8 @@ _PROMPT_SAVE = "server_slot::prompt_save"
 _NODE_HOOK = Redirect("ggml_graph_compute_thread", callee="ggml_is_empty", to="compute node")
 _PARAMS_IN_FRAME = 8
 FLASH_ATTENTION = 74
-"""Its number in `ggml_op`."""
+TAKEN_OVER = {FLASH_ATTENTION: attention.define} | {op.number: op.define for op in rows.OPERATIONS}
+"""The operations that the hook computes, by their numbers in `ggml_op`."""
 
 
 def _define_prompt_save(module: Module) -> None:
@@ -55,8 +56,9 @@ def _define_node_hook(module: Module) -> None:
     with f.when(f.call(_NODE_HOOK.callee, node.address, result="i32")):
         f.leave(1)
     params = ggml.stack_pointer(f) + _PARAMS_IN_FRAME
-    with f.when(node.operation.eq(FLASH_ATTENTION)):
-        f.leave(f.call(attention.define(module), params, node.address, result="i32"))
+    for number, define in TAKEN_OVER.items():
+        with f.when(node.operation.eq(number)):
+            f.leave(f.call(define(module), params, node.address, result="i32"))
     f.leave(0)
 
 

@@ -109,6 +109,19 @@ def load_halves(address: Value, offset: int = 0) -> Value:
     return _rebias(load("i32x4", address, offset, "load16x4_s") << 13)
 
 
+def to_half(f: Function, floats: Value) -> Value:
+    """The nearest f16, in the lower half of each lane. What is too large becomes infinite."""
+    floats = f.let(floats)
+    size = f.let(floats.apply("abs").apply("pmin", 2.0**16))
+    # Adding this rounds to the last place of an f16 of that size, and counts such places.
+    power = f.let(larger(size, typed(2.0**-14, "f32x4")).view("i32x4") & 0x7F800000)
+    rounder = f.let((power + (13 << 23)).view("f32x4"))
+    places = (size + rounder).view("i32x4") - rounder.view("i32x4")
+    half = (power >> 13) - (113 << 10) + places
+    kept = op("v128.bitselect", half, typed(0x7E00, "i32x4"), floats.eq(floats)).view("i32x4")
+    return kept | (floats.view("i32x4") >> 16) & 0x8000
+
+
 def exp(module: Module, f: Function, x: Value) -> Value:
     """e**x for x up to 0, to a few units in the last place. It is exactly 0 below -87."""
     x = f.let(x)
@@ -122,3 +135,10 @@ def exp(module: Module, f: Function, x: Value) -> Value:
         series = module.multiply_add(series, rest, 1 / math.factorial(degree))
     power = ((rounded.view("i32x4") << 23) + (127 << 23)).view("f32x4")
     return (series * power).apply("andnot", x < _LOWEST_EXPONENT)
+
+
+def times_sigmoid(module: Module, f: Function, value: Value, gate: Value) -> Value:
+    """value / (1 + e**-gate), which cannot overflow on the way."""
+    gate = f.let(gate)
+    small = f.let(exp(module, f, gate.apply("abs").apply("neg")))
+    return value * op("v128.bitselect", small, typed(1, "f32x4"), gate < 0) / (small + 1)

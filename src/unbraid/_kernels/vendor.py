@@ -10,8 +10,8 @@ _NOTICE = """\
 wllama.js and wllama.wasm come from wllama, which includes llama.cpp. Both are under the MIT
 licence, and LICENCE has wllama's notice.
 
-wllama.wasm is NOT the published binary. unbraid has modified it, by adding its own flash attention
-and replacing these functions:
+wllama.wasm is NOT the published binary. unbraid has modified it, by adding its own flash attention,
+GELU, layer normalisation and arithmetic on rows, and by replacing these functions:
 
 {functions}
 
