@@ -36,7 +36,7 @@ async def _run(name: str, arguments: Any = None, *handles: Any) -> Any:
     """The result of a job, or else the handle that it leaves."""
     if not browser.IN_BROWSER:
         raise StorageError(
-            "unbraid.storage needs a browser. On CPython, write Chat.to_json to a file."
+            "unbraid.storage needs a browser. On CPython, write what to_json gives to a file."
         )
     try:
         job = browser.Job(name, arguments, *handles)
@@ -45,7 +45,7 @@ async def _run(name: str, arguments: Any = None, *handles: Any) -> Any:
         if error.code == "QuotaExceededError":
             raise StorageError(
                 "The browser's storage is full, so this was not saved. Export it, or delete a "
-                "model or a conversation."
+                "model, a document or a conversation."
             ) from None
         raise StorageError(f"The browser's storage failed: {error}") from None
 

@@ -28,3 +28,13 @@ _BY_LANGUAGE = {
         tengo y""",
 }
 COMMON_WORDS = frozenset(" ".join(_BY_LANGUAGE.values()).split())
+
+_UNSPACED_BY_LANGUAGE = {
+    "Chinese": """为什么 什么 什麼 怎么 怎麼 如何 多少 哪里 哪裡 我们 我們 请问
+        的 了 是 在 吗 嗎 呢 我 你""",
+    "Japanese": "ですか ますか です ます どこ いつ どう 何 は が を に の で",
+    "Korean": "무엇 어디 언제 어떻게 뭐 입니까 입니다 인가요 나요",
+    "Thai": "อะไร อย่างไร ที่ไหน เท่าไร คือ ของ เป็น ไหม ที่",
+}
+COMMON_UNSPACED_WORDS = " ".join(_UNSPACED_BY_LANGUAGE.values()).split()
+"""A word comes before any that it starts with."""

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from unbraid._documents.common_words import COMMON_WORDS
+from unbraid._documents.common_words import COMMON_UNSPACED_WORDS, COMMON_WORDS
 
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
 # Thai and Lao, Tibetan, Myanmar, Khmer, kana, Han and Hangul.
@@ -21,6 +21,7 @@ _UNSPACED = re.compile(
     "([\u0e00-\u0eff\u0f40-\u0fbc\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30ff"
     "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+)"
 )
+_COMMON_UNSPACED = re.compile(f"({'|'.join(COMMON_UNSPACED_WORDS)})")
 _COMMON_WEIGHT = 0.02
 _CHARACTER_WEIGHT = 0.25
 
@@ -74,30 +75,34 @@ class Words:
         return math.log(1 + (self._count - holders + 0.5) / (holders + 0.5))
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _spaced(text: str) -> str:
     """Where a script has no spaces, each character becomes a word."""
-    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", _folded(text))
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", folded)
 
 
 def _terms(query: str) -> Iterator[tuple[str, float]]:
     """What to look for, each with its weight. A term has only letters, digits, marks and spaces."""
-    for index, run in enumerate(_UNSPACED.split(query)):
+    for index, run in enumerate(_UNSPACED.split(unicodedata.normalize("NFKC", query))):
         if index % 2:
-            characters = "".join(_words_in(_folded(run)))
-            yield from ((character, _CHARACTER_WEIGHT) for character in characters)
-            yield from ((" ".join(pair), 1) for pair in pairwise(characters))
+            yield from _unspaced_terms("".join(_words_in(run)))
             continue
         for written in run.split():
-            words = _words_in(_folded(written))
+            words = _words_in(written.casefold())
             is_acronym = len(written) > 1 and written.isupper() and not query.isupper()
             weights = [_COMMON_WEIGHT if w in COMMON_WORDS and not is_acronym else 1 for w in words]
             yield from zip(words, weights, strict=True)
             if len(words) > 1:  # A code, an address or a version also counts as a whole.
                 yield " ".join(words), max(weights)
+
+
+def _unspaced_terms(run: str) -> Iterator[tuple[str, float]]:
+    for index, piece in enumerate(_COMMON_UNSPACED.split(run)):
+        if index % 2:
+            yield " ".join(piece), _COMMON_WEIGHT
+        else:
+            yield from ((character, _CHARACTER_WEIGHT) for character in piece)
+            yield from ((" ".join(pair), 1) for pair in pairwise(piece))
 
 
 def _words_in(text: str) -> list[str]:
