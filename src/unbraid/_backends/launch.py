@@ -81,9 +81,9 @@ class Launch:
 
     def _settings(self) -> dict[str, Any]:
         header = self.headers[0]
-        if header.is_embedder:
-            return tuning.embedding_settings(self.context, self.threads, on_gpu=self.on_gpu)
         common = header.cache, self.context, self.threads
+        if header.is_embedder:
+            return tuning.embedding_settings(*common, on_gpu=self.on_gpu)
         if self.on_gpu:
             return tuning.gpu_settings(*common)
         batch = tuning.batch_size(self.weights, self.threads, self.kernels)

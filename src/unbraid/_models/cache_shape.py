@@ -43,6 +43,8 @@ def cache_shape(fields: Mapping[str, Any]) -> CacheShape:
         period = field(name, _WINDOW_PERIODS.get(architecture, 1))
         return period == 0 or (layer + 1) % period != 0
 
+    if not field("attention.causal", 1):  # An encoder reads a text at once, and keeps nothing.
+        return CacheShape()
     width, window = field("embedding_length"), field("attention.sliding_window")
     inner, state = field("ssm.inner_size"), field("ssm.state_size")
     state_per_layer = (

@@ -19,6 +19,7 @@ _CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32
 _CONTEXT_STEP = 256
 _GPU_BATCH = 512
+_TEXTS_IN_A_BATCH = 8
 _ON_CPU = {"flash_attn": True, "n_gpu_layers": 0}
 _PRODUCTS_PER_SECOND = {"unbraid": 40_000_000_000, "stock": 4_000_000_000}
 """Weights times prompt tokens that one thread gets through in about a second."""
@@ -119,13 +120,17 @@ def gpu_settings(cache: CacheShape, context: int, threads: int) -> dict[str, Any
     }
 
 
-def embedding_settings(context: int, threads: int, *, on_gpu: bool) -> dict[str, Any]:
+def embedding_settings(
+    cache: CacheShape, context: int, threads: int, *, on_gpu: bool
+) -> dict[str, Any]:
     """The options for an embedder. It reads a text in one batch, so a batch is its window."""
     common = gpu_settings(CacheShape(), context, threads)
     embedding = {"embeddings": True, "n_batch": context, "n_ubatch": context}
     # `Embedder` strips accents itself. llama.cpp's list of overrides ends with an empty key.
     overrides = {"tokenizer.ggml.normalizer.strip_accents": "bool:false", "": "int:0"}
     common["kv_overrides"] = overrides
+    if cache == CacheShape():  # Short texts can then share a batch, with no cache to compete for.
+        embedding |= {"n_parallel": _TEXTS_IN_A_BATCH, "kv_unified": True}
     return common | embedding | ({} if on_gpu else _ON_CPU)
 
 
