@@ -105,3 +105,21 @@ async def test_the_decoy_is_never_a_call():
     reply = await smol("[none()]", size=360e6).respond(HELLO, tools=TOOLS, max_tokens=20)
     assert (reply.tool_calls, reply.invalid_calls) == ([], [])
     assert not reply.content.startswith("[")
+
+
+async def test_the_tool_is_the_one_whose_whole_name_is_likeliest():
+    engine = smol('[find_order(id="7")]', size=360e6)
+    complete = engine.queue.backend.complete
+    table = {"[": {"get": 0.7, "find_order": 0.3}, "[get": {"_order": 0.99, "_weather": 0.01}}
+
+    async def with_probabilities(request):
+        listed = table.get(request.written, {}) if request.logprobs else {}
+        top = tuple(Logprob(text, math.log(one), text.encode()) for text, one in listed.items())
+        async for chunk in complete(request):
+            yield replace(chunk, logprob=replace(top[-1], top=top)) if top else chunk
+
+    engine.queue.backend.complete = with_probabilities
+    reply = await engine.respond(
+        HELLO, tools=[tool("get_weather"), tool("find_order", id="string")]
+    )
+    assert calls(reply) == [("find_order", {"id": "7"})]

@@ -5,32 +5,34 @@ call that does not fit, and that shows in the odds.
 """
 
 import math
-from dataclasses import replace
 
 from unbraid._decoding.attempt import Attempt, Steps
-from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice, one_of
+from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice
+from unbraid._decoding.labels import label_chances
 from unbraid._templates.guides import Question
 
+_TOP_TOKENS = 12
 _UNLISTED = 1e-9
 """The probability of what is not among the likeliest tokens."""
 
 
-def log_odds_of_a_call(attempt: Attempt, question: Question) -> Steps[float]:
-    """How much the model favours a call over its way of declining."""
+def ask(attempt: Attempt, question: Question) -> Steps[tuple[float, str]]:
+    """The log odds of a call over the model's way to decline, and how the call starts if known."""
+    if question.least_log_odds == math.inf:
+        return 0.0, ""
     if question.decoy:
-        return (yield from _tool_over_decoy(attempt, question.decoy))
-    return (yield from _call_over_prose_and_empty_list(attempt))
+        return (yield from _tools_over_decoy(attempt, question.decoy))
+    return (yield from _call_over_prose_and_empty_list(attempt)), ""
 
 
-def _tool_over_decoy(attempt: Attempt, decoy: str) -> Steps[float]:
-    opener, names = attempt.prompt.format.own_calls[0].section_open, attempt.demands.tools
-    inside = yield from _next_tokens(attempt, opener, one_of([*names, decoy]), top=64)
-    calls = sum(
-        chance
-        for token, chance in inside.items()
-        if token and any(f"{name}(".startswith(token) for name in names)
-    )
-    return _log_odds(calls, inside.get(decoy, 0.0))
+def _tools_over_decoy(attempt: Attempt, decoy: str) -> Steps[tuple[float, str]]:
+    """Whole names are compared. Token by token, get_order would be steered into get_weather."""
+    opener, names = attempt.prompt.format.own_calls[0].section_open, [*attempt.demands.tools]
+    chances = yield from label_chances(attempt, opener, [decoy, *names], "(")
+    if not chances:
+        return math.inf, ""
+    declined, *called = chances
+    return _log_odds(sum(called), declined), f"{opener}{names[called.index(max(called))]}("
 
 
 def _call_over_prose_and_empty_list(attempt: Attempt) -> Steps[float]:
@@ -48,16 +50,10 @@ def _call_over_prose_and_empty_list(attempt: Attempt) -> Steps[float]:
     return total + _log_odds(calls, ends)
 
 
-def _next_tokens(
-    attempt: Attempt, text: str, allowed: Constraint, top: int = 12
-) -> Steps[dict[str, float]]:
-    """The probabilities after some text. If the backend gives none, its one token is certain."""
-    request = attempt.value_request(allowed, text)
-    sampling = {**request.sampling, "max_tokens": 1, "temperature": 0}
-    chunk = yield from attempt.peek(replace(request, sampling=sampling, logprobs=top))
-    if not (chunk and chunk.logprob):
-        return {chunk.text: 1.0} if chunk else {}
-    return {token.text: math.exp(token.logprob) for token in reversed(chunk.logprob.top)}
+def _next_tokens(attempt: Attempt, text: str, allowed: Constraint) -> Steps[dict[str, float]]:
+    """The probabilities of the likeliest tokens after some text."""
+    token = yield from attempt.peek(text, allowed, _TOP_TOKENS)
+    return {one.text: math.exp(one.logprob) for one in reversed(token.top)} if token else {}
 
 
 def _log_odds(one: float, other: float) -> float:

@@ -8,7 +8,7 @@ from unbraid._decoding.constraints import Constraint
 from unbraid._decoding.demands import Demands
 from unbraid._decoding.logprobs import AnswerLogprobs
 from unbraid._decoding.requests import NO_PENALTIES, Chunk, Request
-from unbraid._events import Error, Event, ParseResult, ToolCall, Usage
+from unbraid._events import Error, Event, Logprob, ParseResult, ToolCall, Usage
 from unbraid._parsing.format import Format
 from unbraid._parsing.parser import Parser, parse
 from unbraid._parsing.writer import dumps
@@ -118,16 +118,24 @@ class Attempt:
             self.cut_off = reason
         return chunk.text, bool(reason)
 
-    def peek(self, request: Request) -> Steps[Chunk | None]:
-        """The first chunk of a request, which is no part of the reply."""
-        chunk = None if self.is_over else (yield request)
-        if isinstance(chunk, Error):
-            self._fail(chunk)
-            return None
-        if chunk:
-            self.has_begun = True
-            self.usage = _total(self.usage, replace(chunk.usage, output_tokens=0))
-        return chunk
+    def peek(self, text: str, allowed: Constraint, top: int) -> Steps[Logprob | None]:
+        """The likeliest allowed token after some text, with the `top` likeliest of all.
+
+        Neither is part of the reply. None if the token is only part of a character.
+        """
+        request = self.value_request(allowed, text)
+        sampling = {**request.sampling, "max_tokens": 1, "temperature": 0}
+        request, spent, token = replace(request, sampling=sampling, logprobs=top), self.usage, None
+        while not self.is_over:
+            chunk = yield request
+            if isinstance(chunk, Error):
+                self._fail(chunk)
+                return None
+            self.has_begun, token = True, token or chunk.logprob
+            self.usage = _total(spent, replace(chunk.usage, output_tokens=0))
+            if chunk.usage.finish_reason:
+                break
+        return token
 
     def _fail(self, error: Error) -> None:
         fills_context = self.has_begun and error.prompt_tokens is not None

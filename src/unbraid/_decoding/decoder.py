@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unbraid._decoding.asking import log_odds_of_a_call
+from unbraid._decoding.asking import ask
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.demands import Demands
-from unbraid._decoding.requests import Chunk, Request
+from unbraid._decoding.machine import StepMachine
 from unbraid._decoding.steering import Steering
 from unbraid._errors import TemplateError
 from unbraid._events import Error, Event, Message, ParseResult, Reading, Retry, ToolResult, Usage
@@ -29,12 +29,8 @@ class Update:
     raw: str
 
 
-class Decoder:
-    """Writes a reply and checks it. If it is refused, the model is told why and asked again.
-
-    Call `start`, and then `feed` with the next chunk of the request that was last returned. Each
-    returns the same request if it wants more of it, another one, or None at the end.
-    """
+class Decoder(StepMachine):
+    """Writes a reply and checks it. If it is refused, the model is told why and asked again."""
 
     def __init__(
         self, render: Render, demands: Demands, context: int, obeys_constraints: bool
@@ -52,23 +48,12 @@ class Decoder:
         self._taken = 0
         self._ready: list[Event] = []
         self._problem = ""
-        self._steps = self._run()
+        super().__init__(self._run())
 
     @property
     def prompt(self) -> Prompt:
         """The prompt of the latest attempt that has begun, or else of the first."""
         return self._shown.prompt
-
-    def start(self) -> Request | None:
-        """The first request."""
-        return next(self._steps, None)
-
-    def feed(self, chunk: Chunk | Error) -> Request | None:
-        """Take a chunk, and return the request whose chunk is wanted next."""
-        try:
-            return self._steps.send(chunk)
-        except StopIteration:
-            return None
 
     def note(self, reading: Reading) -> None:
         """Pass on how far the backend has come with a prompt."""
@@ -123,8 +108,9 @@ class Decoder:
         """Settle whether the reply is calls. Returns the messages that a no adds to the prompt."""
         asked, demands = self._latest, self._demands
         follow_up: Sequence[Message] = ()
-        if (yield from log_odds_of_a_call(asked, question)) >= question.least_log_odds:
-            self._demands = replace(demands, must_call=True)
+        log_odds, start = yield from ask(asked, question)
+        if log_odds >= question.least_log_odds:
+            self._demands = replace(demands, must_call=True, calls_start=start)
         elif demands.answer:
             self._demands = replace(demands, tools={})
         else:

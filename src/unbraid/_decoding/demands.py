@@ -28,6 +28,8 @@ class Demands:
     """Set if the model is to be asked whether to call a tool, and not left to decide."""
     has_declined: bool = False
     """It was asked, and said no."""
+    calls_start: str = ""
+    """It was asked, and this is how its calls are likeliest to start."""
     answer: Answer | None = None
     thinking: bool = True
     thinking_budget: int | None = None

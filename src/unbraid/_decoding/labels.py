@@ -1,24 +1,24 @@
-"""The machine that works out how likely a model is to write each of some labels.
+"""Works out how likely a model is to write each of some labels.
 
 The labels are searched as a tree of tokens, the likeliest branch first. One request gives the
 probabilities of all the tokens that may follow a text, so labels of one token cost one request.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from unbraid._decoding.attempt import Steps
+from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.constraints import one_of
-from unbraid._decoding.requests import NO_PENALTIES, Chunk, Request
-from unbraid._events import Error, Logprob, Reading
+from unbraid._decoding.demands import Demands
+from unbraid._decoding.machine import StepMachine
+from unbraid._events import Error, Logprob
 from unbraid._templates.prompt import Prompt
 
-CLOSER = '"'
+QUOTE = '"'
 _TOLERANCE = 0.005
 """The search ends when the open branches could move no probability by more than this."""
 _TOP_TOKENS = 64
-_SAMPLING = {**NO_PENALTIES, "max_tokens": 1, "temperature": 0}
 
 
 @dataclass(frozen=True)
@@ -37,79 +37,75 @@ class _Branch:
         return self.chance * self.share
 
 
-class LabelSearch:
-    """Scores labels after a prompt that ends in an opening quote. It is driven as `Decoder` is."""
+class LabelMachine(StepMachine):
+    """Scores labels after a prompt that ends in an opening quote."""
 
     def __init__(self, prompt: Prompt, labels: Sequence[str]) -> None:
         self.result: list[float] | Error | None = None
-        """The probability of each label, of 1 in all. None if the model spells a label's character
-        in several tokens, since no request can start inside a character."""
-        self._prompt = prompt
-        # A label that is the start of another is only whole with the closing quote.
-        self._found = {
-            (label + CLOSER * (sum(one.startswith(label) for one in labels) > 1)).encode(): 0.0
-            for label in labels
-        }
-        self._steps = self._search()
-
-    def start(self) -> Request | None:
-        """The first request."""
-        return next(self._steps, None)
-
-    def feed(self, chunk: Chunk | Error) -> Request | None:
-        """Take a chunk, and return the request whose chunk is wanted next."""
-        if isinstance(chunk, Error):
-            self.result = chunk
-            return None
-        try:
-            return self._steps.send(chunk)
-        except StopIteration:
-            return None
-
-    def note(self, reading: Reading) -> None:
-        """No request asks for this."""
+        super().__init__(self._run(Attempt(prompt, Demands(), None, False, True), labels))
 
     def take(self) -> None:
         """There is nothing to show before the result."""
 
-    def _search(self) -> Steps[None]:
-        found, branches = self._found, [_Branch(b"", tuple(self._found), 1.0)]
-        while sum(branch.most for branch in branches) > _TOLERANCE * sum(found.values()):
-            branches.sort(key=lambda branch: branch.most)
-            branch = branches.pop()
-            if not (token := (yield from self._next_token(branch))):
-                return
-            branches += self._split(branch, token)
-        for branch in branches:
-            for label in branch.labels if branch.share == 1 else ():
-                found[label] += branch.chance / len(branch.labels)
-        if total := sum(found.values()):
-            self.result = [chance / total for chance in found.values()]
+    def _run(self, attempt: Attempt, labels: Sequence[str]) -> Steps[None]:
+        chances = yield from label_chances(attempt, "", labels, QUOTE)
+        self.result = attempt.cut_off if isinstance(attempt.cut_off, Error) else chances
 
-    def _next_token(self, branch: _Branch) -> Steps[Logprob | None]:
-        """The likeliest token that keeps to the branch, and the likeliest of all."""
+
+def label_chances(
+    attempt: Attempt, before: str, labels: Sequence[str], closer: str
+) -> Steps[list[float] | None]:
+    """The probability of each label after some text, of 1 in all. The closer follows a label.
+
+    None if the model spells a label's character in several tokens, since no request can start
+    inside a character.
+    """
+    tally = _Tally(labels, closer)
+    branches = [_Branch(b"", tuple(tally.found), 1.0)]
+    while sum(branch.most for branch in branches) > _TOLERANCE * tally.total:
+        branches.sort(key=lambda branch: branch.most)
+        branch = branches.pop()
         try:
             start = branch.start.decode()
         except UnicodeDecodeError:
             return None
         rests = one_of(label.decode()[len(start) :] for label in branch.labels)
-        request = Request(self._prompt, start, _SAMPLING, constraint=rests, logprobs=_TOP_TOKENS)
-        token = None
-        while isinstance(chunk := (yield request), Chunk):
-            token = token or chunk.logprob
-            if chunk.usage.finish_reason:
-                break
-        return token
+        if not (token := (yield from attempt.peek(before + start, rests, _TOP_TOKENS))):
+            return None
+        branches += tally.split(branch, token)
+    tally.share_out(branch for branch in branches if branch.share == 1)
+    return [chance / tally.total for chance in tally.found.values()] if tally.total else None
 
-    def _split(self, branch: _Branch, token: Logprob) -> list[_Branch]:
+
+class _Tally:
+    """The probability that has been traced to each label."""
+
+    def __init__(self, labels: Sequence[str], closer: str) -> None:
+        self._closer = closer.encode()
+        # A label that is the start of another is only whole with its closer.
+        self._closed = {
+            (label + closer).encode()
+            for label, following in zip(sorted(labels), sorted(labels)[1:], strict=False)
+            if following.startswith(label)
+        }
+        closed = ((label + closer).encode() for label in labels)
+        self.found = {
+            one if one in self._closed else one.removesuffix(self._closer): 0.0 for one in closed
+        }
+
+    @property
+    def total(self) -> float:
+        return sum(self.found.values())
+
+    def split(self, branch: _Branch, token: Logprob) -> list[_Branch]:
         """Count the labels that a token completes, and return the branches that go on."""
         chances = {one.bytes: math.exp(one.logprob) for one in (token, *token.top) if one.bytes}
         branches, reached = [], set()
         for piece, chance in chances.items():
             start, going_on = branch.start + piece, []
             for label in branch.labels:
-                if _completes(start, label):
-                    self._found[label] += branch.chance * chance
+                if self._completes(start, label):
+                    self.found[label] += branch.chance * chance
                     reached.add(label)
                 elif label.startswith(start):
                     going_on.append(label)
@@ -117,14 +113,18 @@ class LabelSearch:
                 branches.append(_Branch(start, tuple(going_on), branch.chance * chance))
                 reached.update(going_on)
         others = tuple(label for label in branch.labels if label not in reached)
-        if others and reached:  # Their first tokens are less likely than any that was listed.
+        if others and reached:  # Their next tokens are less likely than any that was listed.
             share = min(min(chances.values()) * len(others), 1 - sum(chances.values()))
             branches.append(_Branch(branch.start, others, branch.chance, max(share, 0)))
         return branches
 
+    def share_out(self, branches: Iterable[_Branch]) -> None:
+        """Divide what is too unlikely to be worth a request evenly."""
+        for branch in branches:
+            for label in branch.labels:
+                self.found[label] += branch.chance / len(branch.labels)
 
-def _completes(text: bytes, label: bytes) -> bool:
-    """Whether a text is the label, and not a longer word."""
-    closer = CLOSER.encode()
-    is_closed = label.endswith(closer) and not label.endswith(b"\\" + closer)
-    return text == label or text.startswith(label if is_closed else label + closer)
+    def _completes(self, text: bytes, label: bytes) -> bool:
+        """Whether a text is the label, and not a longer word."""
+        whole = label if label in self._closed else label + self._closer
+        return text == label or text.startswith(whole)

@@ -40,6 +40,9 @@ class Steering:
     def write(self, is_retry: bool) -> Steps[None]:
         """Write the reply. After a refused call, the next one is constrained once it is named."""
         attempt = self._attempt
+        if self._demands.calls_start and not is_retry:
+            yield from self._finish(self._calls(), self._demands.calls_start)
+            return
         if self._is_forced:
             yield from self._forced()
             return

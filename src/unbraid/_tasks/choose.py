@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, overload
 
-from unbraid._decoding.labels import CLOSER, LabelSearch
+from unbraid._decoding.labels import QUOTE, LabelMachine
 from unbraid._engine.engine import Engine
 from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._errors import GenerationError, UnbraidError, UsageError
@@ -66,7 +66,7 @@ class Chooser:
         messages = [{"role": "system", "content": job}, {"role": "user", "content": text}]
         if self.images:  # With nothing before them, they stay cached from one job to the next.
             messages = [user_message(f"{job}\n\n{text}".strip(), self.images)]
-        start = f"This {subject} is best classified as {CLOSER}"
+        start = f"This {subject} is best classified as {QUOTE}"
         messages.append({"role": "assistant", "content": start})
         return self._engine.prompt(messages, enable_thinking=False, continue_final_message=True)
 
@@ -92,7 +92,7 @@ class Chooser:
     ) -> list[float] | None:
         if not all(one in prompt.text for one in quoted):  # It spells a control token.
             return None
-        search = LabelSearch(prompt, [one[1:-1] for one in quoted])
+        search = LabelMachine(prompt, [one[1:-1] for one in quoted])
         async with aclosing(self._engine.queue.run(search, slot)) as steps:
             async for _ in steps:
                 pass
