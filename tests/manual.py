@@ -24,7 +24,7 @@ def examples(place):
             return "notebook"
         if "smollm2_1_7b" in code:
             return "large"
-        return "browser" if re.search(r"\.load\(|storage", code) else "cpython"
+        return "browser" if re.search(r"\.load(_embedder)?\(|storage", code) else "cpython"
 
     return {name: code for name, code in blocks("python").items() if place_of(name, code) == place}
 

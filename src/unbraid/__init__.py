@@ -45,6 +45,8 @@ from unbraid._tools.tool import Tool
 from unbraid._transformers import parse_tool_calls, split_thinking
 
 if TYPE_CHECKING:
+    from unbraid._documents.index import Index
+    from unbraid._documents.table import Passage
     from unbraid._images.reading import fetch_image, read_image
     from unbraid._tasks.choose import choose
     from unbraid._tasks.extract import extract, extract_stream
@@ -62,10 +64,12 @@ __all__ = [
     "Event",
     "Format",
     "GenerationError",
+    "Index",
     "LoadError",
     "Logprob",
     "ParseResult",
     "Parser",
+    "Passage",
     "Preset",
     "Progress",
     "Prompt",
@@ -106,6 +110,8 @@ __all__ = [
 
 _MODULES = ("openai", "storage", "testing")
 _HOMES = {
+    "Index": "_documents.index",
+    "Passage": "_documents.table",
     "choose": "_tasks.choose",
     "extract": "_tasks.extract",
     "extract_stream": "_tasks.extract",

@@ -12,6 +12,7 @@ from statistics import median
 HERE = Path(__file__).parent
 sys.path.insert(1, str(HERE.parent))
 
+import documents  # noqa: E402
 import firefox  # noqa: E402
 import parsing  # noqa: E402
 import python_costs  # noqa: E402
@@ -35,7 +36,7 @@ IN_PAGE = (
 )
 TASKS = {"tasks_360m": ("360M", "Q8_0"), "tasks_1_7b": ("1.7B", "Q4_K_M")}
 GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
-GROUPS += (*TASKS, "images")
+GROUPS += (*TASKS, *documents.GROUPS, "images")
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
@@ -65,6 +66,8 @@ class Bench:
     def rows(self, group):
         if group in speed.CASES:
             return speed.rows(speed.CASES[group], self)
+        if group in documents.GROUPS:
+            return documents.GROUPS[group](self)
         if group in TASKS:
             return self.tasks(*TASKS[group])
         return self.in_page(group) if group in IN_PAGE else getattr(self, group)()

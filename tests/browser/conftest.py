@@ -37,7 +37,8 @@ def zipped_tests():
 @pytest.fixture(scope="session")
 def site():
     extras = {"module_test.html": BOOTSTRAP, "tests.zip": zipped_tests()}
-    return contents.pages(None) | contents.platform(packages=["pytest", "tblib", "openai"]) | extras
+    platform = contents.platform(["smollm2_135m", "minilm"], ["pytest", "tblib", "openai"])
+    return contents.pages(None) | platform | extras
 
 
 @pytest.fixture(scope="session")
