@@ -14,6 +14,8 @@ from hosts import static_host
 from manual import ROOT
 from playwright.sync_api import expect
 
+from unbraid._site import vendored
+
 pytestmark = pytest.mark.large
 
 HOSTILE = r"""**Bold** <img src="/fetched.png" onerror="window.ran = 1">
@@ -33,6 +35,7 @@ def dist(tmp_path_factory):
 
     The cache is empty and npm is not on the path, since the sdist has to hold all that is needed.
     """
+    vendored.refresh(ROOT / "web")
     folder = tmp_path_factory.mktemp("dist")
     env = os.environ | {"PATH": "", "PYTHONPATH": "", "UNBRAID_CACHE": str(folder / "cache")}
     subprocess.run([sys.executable, "-m", "build", "-o", folder, ROOT], env=env, check=True)

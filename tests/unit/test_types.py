@@ -152,6 +152,30 @@ def test_a_value_in_another_form_cannot_be_written(hint, text):
     assert tool_for(hint).problem({"value": json.loads(text)}).startswith("arguments.value must")
 
 
+@pytest.mark.parametrize(
+    ("hint", "text", "advice"),
+    [
+        (date, "3rd of April, 2027", "2027-04-03"),
+        (date, "Oct 5 2027", "2027-10-05"),
+        (date, "31/01/2027", "2027-01-31"),
+        (date, "2027-1-5", "2027-01-05"),
+        (date, "03/04/2027", None),
+        (date, "30 February 2027", None),
+        (time, "3:30 p.m.", "15:30:00"),
+        (time, "12am", "00:00:00"),
+        (time, "10:00 EST", None),
+        (datetime, "2027-03-05T3:30 PM", "2027-03-05T15:30:00"),
+        (datetime, "5 August 2027 at 9:05", "2027-08-05T09:05:00"),
+        (timedelta, "2027-03-05T3:30 PM", None),
+    ],
+)
+def test_a_refusal_spells_out_a_value_that_has_one_reading(hint, text, advice):
+    problem = tool_for(hint).problem({"value": text})
+    assert problem.partition("so write ")[2] == (
+        f'"{advice}" in place of "{text}"' if advice else ""
+    )
+
+
 def test_a_union_names_its_alternatives():
     assert tool_for(int | None).problem({"value": ""}) == (
         "arguments.value must be integer, or must be null"

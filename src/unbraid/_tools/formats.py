@@ -3,11 +3,11 @@
 import operator
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from unbraid._parsing.schemas import Schema
+from unbraid._tools.spellings import iso_form
 
 DECIMAL: Schema = {"type": ["number", "string"], "format": "decimal"}
 DATETIME: Schema = {"type": "string", "format": "date-time", "timezone": "optional"}
@@ -71,27 +71,13 @@ def format_problem(text: str, schema: Schema) -> str:
         return _decimal_problem(text, schema)
     pattern, read, form = _FORMS[schema["format"]]
     if not re.fullmatch(pattern, text):
-        day = _spelled_date(text) if schema["format"] == "date" else None
-        return (
-            f'must be {form}, so write "{day}" in place of "{text}"' if day else f"must be {form}"
-        )
+        sound = iso_form(text, schema["format"])
+        return f"must be {form}" + (f', so write "{sound}" in place of "{text}"' if sound else "")
     try:
         read(text)
     except ValueError as error:
         return f"does not exist: {error}"
     return ""
-
-
-def _spelled_date(text: str) -> date | None:
-    """The day of a text such as "3rd April 2027". Told only the form, small models write it again.
-
-    A month in figures is left alone, since 03/04/2027 has two readings.
-    """
-    words = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|[,.-]", " ", text).strip()
-    for form in ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"):
-        with suppress(ValueError):
-            return datetime.strptime(words, form).date()
-    return None
 
 
 def _decimal_problem(text: str, schema: Schema) -> str:
