@@ -1,17 +1,18 @@
 """What is kept in the browser and on the site: conversations, documents and models."""
 
 import hashlib
+import json
 import time
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from unbraid import _browser as browser
 from unbraid._chat.chat import Chat
 from unbraid._chat.saves import Save
-from unbraid._errors import StorageError
+from unbraid._errors import StorageError, UsageError
 from unbraid._models import addresses
 from unbraid._models.preset import Preset
 
@@ -28,6 +29,7 @@ __all__ = [
     "delete_model",
     "files_of",
     "is_cached",
+    "messages_in",
 ]
 _TITLE_CHARS = 60
 
@@ -55,17 +57,33 @@ class Conversation:
     """A stored chat."""
 
     id: str
+    """What `get` and `delete` take."""
     title: str
+    """One short line, for a list."""
     updated: float
     """Seconds since the epoch."""
     revision: int
+    """How often it has been saved."""
     text: str
     """What `Chat.to_json` wrote."""
+    state: dict[str, Any] = field(default_factory=dict, hash=False)
+    """What the app keeps with it, such as its settings."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:
         """The history, which needs no engine to be read."""
-        return Save.from_json(self.text).messages
+        return messages_in(self.text)
+
+
+def messages_in(text: str | bytes) -> list[dict[str, Any]]:
+    """The history in a saved chat. A damaged one raises `UsageError`."""
+    return Save.from_json(text).messages
+
+
+def _text_of(content: str | list[dict[str, Any]]) -> str:
+    return (
+        content if isinstance(content, str) else "".join(one.get("text") or "" for one in content)
+    )
 
 
 class Conversations:
@@ -75,21 +93,34 @@ class Conversations:
         self._database = f"unbraid-conversations-{name}"
 
     async def save(
-        self, chat: Chat | str | bytes, over: Conversation | None = None
+        self,
+        chat: Chat | str | bytes,
+        over: Conversation | None = None,
+        *,
+        title: str | None = None,
+        state: dict[str, Any] | None = None,
     ) -> Conversation:
         """Store a chat or an exported one: as new, or over what was last saved or read.
 
         If another tab has changed that conversation since, both are kept, and the result has a
-        new id.
+        new id. `state` is any JSON object, and stays as it was unless it is given. By default,
+        the title is the start of the first question.
         """
         save = Save.from_json(chat.to_json() if isinstance(chat, Chat) else chat)
-        asked = (str(one["content"]) for one in save.messages if one["role"] == "user")
+        asked = (_text_of(one["content"]) for one in save.messages if one["role"] == "user")
+        title = next(filter(None, asked), "New chat") if title is None else title
+        state = (over.state if over else {}) if state is None else state
+        try:
+            state = json.loads(json.dumps(dict(state), allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"state must be a JSON object: {error}") from None
         record = {
             "id": over.id if over else uuid.uuid4().hex,
-            "title": " ".join(next(asked, "New chat").split())[:_TITLE_CHARS],
+            "title": " ".join(title.split())[:_TITLE_CHARS],
             "updated": time.time(),
             "revision": over.revision if over else 0,
             "text": save.to_json(),
+            "state": state,
         }
         request = {"database": self._database, "record": record, "spareId": uuid.uuid4().hex}
         return Conversation(**record | await _run("conversations.put", request))
@@ -141,15 +172,19 @@ async def delete_model(model: CachedModel | Preset | str) -> None:
         urls = [model.url]
     else:
         cached = [entry.url for entry in await cached_models()]
-        urls = list(chain(*_copies_of(model, cached)))
-        if projector := addresses.projector_of(addresses.as_preset(addresses.named(model))):
-            urls += chain(*_copies_of(projector, cached))
+        urls = _files_of(model, cached)
     await _run("models.remove", urls)
 
 
 def files_of(model: Preset | str) -> list[str]:
-    """The addresses that a preset or URL may be cached under."""
-    return list(chain(*_copies_of(model, [])))
+    """The addresses that a preset or URL may be cached under, and then those of its projector."""
+    return _files_of(model, [])
+
+
+def _files_of(model: Preset | str, cached: list[str]) -> list[str]:
+    projector = addresses.projector_of(addresses.as_preset(addresses.named(model)))
+    copies = _copies_of(model, cached) + (_copies_of(projector, cached) if projector else [])
+    return list(chain(*copies))
 
 
 def _copies_of(model: Preset | str, cached: list[str]) -> list[list[str]]:

@@ -2,7 +2,8 @@
 
 Each text in `window.outputs` is forced on the model, by a grammar, as one reply. At a `PAUSE` in
 it, the reply is held back until the test sets `window.paused` to false. With no text left, the
-model answers greedily.
+model answers greedily. `window.prompts` lists the prompts, and `window.movePreset(name, url)` gives
+a preset another source.
 """
 
 import asyncio
@@ -10,9 +11,12 @@ from contextlib import aclosing
 from dataclasses import replace
 
 import js
+from pyodide.ffi import create_proxy
 
+from unbraid import presets
 from unbraid._backends.llama import LlamaBackend
 from unbraid._decoding.constraints import Text
+from unbraid._decoding.requests import Chunk
 
 PAUSE = "⏸"
 
@@ -40,7 +44,7 @@ class Rig:
             request = replace(request, constraint=Text(output.replace(PAUSE, "")[length:]))
         async with aclosing(self.real_complete(backend, request)) as chunks:
             async for chunk in chunks:
-                if 0 <= self.output.find(PAUSE) <= length and output:
+                if output and isinstance(chunk, Chunk) and 0 <= self.output.find(PAUSE) <= length:
                     self.output, js.paused = output.replace(PAUSE, ""), True
                     while js.paused:
                         await asyncio.sleep(0.02)
@@ -49,5 +53,6 @@ class Rig:
 
 
 js.outputs, js.prompts, js.paused = js.Array.new(), js.Array.new(), False
+js.movePreset = create_proxy(lambda name, url: vars(getattr(presets, name)).update(source=url))
 rig = Rig(LlamaBackend.complete)
 LlamaBackend.complete = lambda backend, request: rig.complete(backend, request)

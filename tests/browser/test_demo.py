@@ -1,256 +1,327 @@
-"""The demo, used as a person would."""
+"""The demo's chat, used as a person would. The tests share one page, and each starts afresh."""
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
+from demo_doubles import said, saved
+from demo_steps import (
+    PAUSE,
+    articles,
+    box,
+    call,
+    change_settings,
+    drop,
+    export,
+    last_prompt,
+    new_chat,
+    notices,
+    reload,
+    resume,
+    serving_with_rig,
+    stored,
+    wait_until,
+    wait_until_stored,
+    will_write,
+)
 from families import FAMILIES
 from pages import ask, button, open_demo
 from playwright.sync_api import expect
 
-from unbraid._resources import WEB
-from unbraid._site import server
+from unbraid._site import chromium
 
-PAUSE = "⏸"
 ATTACK = '<img src="http://example.invalid/a.png" onerror="window.attacked = 1">'
-
-
-def saved(*messages):
-    data = {"format": "unbraid-chat", "version": 1, "date": "2027-01-02", "context": 0}
-    return json.dumps(data | {"dropped": 0, "tokens_per_char": 0, "messages": messages})
-
-
-def import_chat(page, text):
-    button(page, "Chats").click()
-    file = {"name": "chat.json", "mimeType": "application/json", "buffer": text.encode("utf-8-sig")}
-    page.get_by_label("Import a chat").set_input_files(file)
-
-
-def settings(page, **values):
-    button(page, "Settings").click()
-    for label, value in values.items():
-        field = page.locator(f"#{label}")
-        field.select_option(value) if label == "choice" else field.fill(value)
-    page.keyboard.press("Tab")
-    page.keyboard.press("Escape")
-
-
-def will_write(page, *outputs):
-    page.evaluate("(texts) => { outputs.push(...texts) }", outputs)
-
-
-def wait_until_stored(page, text):
-    page.wait_for_function(
-        """(text) => {
-          const opening = indexedDB.open("unbraid-conversations-demo");
-          opening.onsuccess = () => {
-            const store = opening.result.transaction("conversations").objectStore("conversations");
-            store.getAll().onsuccess = ({ target }) => (window.stored = target.result);
-            opening.result.close();
-          };
-          return JSON.stringify(window.stored ?? "").includes(text);
-        }""",
-        arg=text,
-        polling=100,
-    )
+WITH_STORE = """async (record) => {
+  const opening = indexedDB.open("unbraid-conversations-demo");
+  await new Promise((done) => (opening.onsuccess = done));
+  const transaction = opening.result.transaction("conversations", "readwrite");
+  const store = transaction.objectStore("conversations");
+  record ? store.put(record) : store.clear();
+  await new Promise((done) => (transaction.oncomplete = done));
+  opening.result.close();
+}"""
 
 
 @pytest.fixture(scope="module")
-def demo_url(site):
-    rig = Path(__file__).with_name("demo_rig.py").read_bytes()
-    app = (WEB / "demo/demo/app.py").read_bytes()
-    with server.serving(lambda: site | {"demo/app.py": app + rig}) as url:
-        yield url
+def shared_page(playwright, site, tmp_path_factory):
+    launch, profile = playwright.chromium.launch_persistent_context, tmp_path_factory.mktemp("demo")
+    with (
+        serving_with_rig(site) as url,
+        launch(profile, **chromium.launch_options(playwright)) as context,
+    ):
+        context.set_default_timeout(60_000)
+        yield open_demo(context.new_page(), url)
 
 
 @pytest.fixture
-def demo(page, demo_url):
-    return open_demo(page, demo_url)
+def demo(shared_page):
+    """A new chat with nothing stored. An uncaught error or a request to another host fails."""
+    page, faults, own_hosts = shared_page, [], (None, "127.0.0.1")
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda line: "Traceback" in line.text and faults.append(line.text),
+        "request": lambda one: urlsplit(one.url).hostname in own_hosts or faults.append(one),
+    }
+    for kind, listener in listeners.items():
+        page.on(kind, listener)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.evaluate("localStorage.clear(); outputs = []; paused = false; location.hash = 'gone'")
+    expect(notices(page)).to_contain_text("not stored in this browser")
+    while button(page, "Dismiss").count():
+        button(page, "Dismiss").first.click()
+    if page.locator("#inspector").is_visible():
+        button(page, "Inspector").click()
+    page.evaluate(WITH_STORE)
+    yield page
+    for kind, listener in listeners.items():
+        page.remove_listener(kind, listener)
+    assert not faults
 
 
-def test_chat_regenerate_and_the_inspector(demo):
+def test_an_answer_and_what_the_status_line_says_meanwhile(demo):
     expect(demo.get_by_text("tiny starter model")).to_be_visible()
-    expect(button(demo, "Stop")).to_be_hidden()
-    settings(demo, system="Answer in one short sentence.")
+    demo.evaluate("""() => {
+      window.said = [];
+      const note = (changes) => changes.forEach((one) => said.push(one.addedNodes[0].data));
+      new MutationObserver(note).observe(document.getElementById("status"), { childList: true });
+    }""")
+    change_settings(demo, system="Answer in one short sentence.")
     ask(demo, "What is the capital of France?")
-    expect(demo.get_by_role("article").nth(1)).to_contain_text("Paris")
-    expect(demo.get_by_role("status")).to_have_text(re.compile(r"thread.*first token.*tokens/s"))
-    will_write(demo, f"It is {PAUSE}Paris.")
+    expect(articles(demo).nth(1)).to_contain_text("Paris")
+    assert "system\nAnswer in one short sentence." in last_prompt(demo)
+    stages = r"Reading… 0%.*Reading… 100%.*Writing….*Ready.*thread.*first token.*tokens/s$"
+    assert re.search(stages, "|".join(demo.evaluate("said")))
+
+
+def test_a_refused_message_is_not_kept(demo):
+    will_write(demo, "Hello, Ada.")
+    ask(demo, "I am Ada.")
+    box(demo).fill(long := "1 2 3 4 5 " * 2000)
+    box(demo).press("Enter")
+    expect(notices(demo).locator(".bad")).to_contain_text("not sent. It is too long")
+    expect(box(demo)).to_have_value(long)
+    expect(articles(demo)).to_have_count(2)
+    assert "1 2 3" not in json.dumps(stored(demo))
+    demo.evaluate("outputs = ['Ada.']")
+    ask(demo, "Who am I?")
+    assert "I am Ada." in last_prompt(demo)
+    expect(notices(demo)).to_be_empty()
+
+
+def test_the_calculator_example_its_versions_and_its_steps(demo):
+    will_write(demo, call("1,250 * 4"), "First.", call("15% of 80"), "Second.")
+    button(demo, "Calculate 1234").click()
+    answer = articles(demo).nth(1)
+    expect(answer.locator(".result")).to_have_text("5000")
+    button(demo, "Regenerate").click()
+    expect(answer).to_have_text(re.compile(r"15% of 80.*12Second\.", re.DOTALL))
+    first, _, again, _ = demo.evaluate("prompts.slice(-4)")
+    assert again == first
+
+    button(demo, "Inspector").click()
+    strands = ['callcalculate {"expression": "15% of 80"}', "result12", "answerSecond."]
+    expect(demo.locator("#strands div")).to_have_text(strands)
+    expect(demo.get_by_label("Raw output")).to_have_value(re.compile(r"80.*Second", re.DOTALL))
+
+    button(demo, "Earlier answer").click()
+    expect(answer).to_contain_text("First.")
+    expect(demo.locator("#version")).to_have_text("1 of 2")
+
+
+def test_regenerate_then_stop_loses_no_answer(demo):
+    will_write(demo, "First.", f"{PAUSE}Second.", f"Third{PAUSE} and last.")
+    ask(demo, "Count.")
+    answer = articles(demo).nth(1)
     button(demo, "Regenerate").click()
     demo.wait_for_function("paused")
-    expect(button(demo, "Stop")).to_be_visible()
-    demo.evaluate("paused = false")
-    expect(button(demo, "Send")).to_be_visible()
-    expect(demo.get_by_role("article")).to_have_count(2)
+    box(demo).press("Escape")
+    expect(answer).to_have_text("First.")
 
-    button(demo, "Inspector").click()
-    expect(demo.locator("#strands .answer")).to_contain_text("Paris")
-    expect(demo.locator("#prompt")).to_contain_text("system\nAnswer in one short sentence.")
+    expect(button(demo, "Regenerate")).to_be_visible()
+    button(demo, "Regenerate").press("Enter")
+    expect(answer).to_contain_text("Third")
+    box(demo).press("Escape")
+    expect(answer).to_contain_text("Stopped.")
+    button(demo, "Earlier answer").click()
+    expect(answer).to_have_text("First.")
 
 
-def test_stop_and_a_reload_in_mid_reply(demo):
-    reply = demo.get_by_role("article").nth(1)
-    will_write(demo, f"The capital{PAUSE} is Paris.", f"It is Paris{PAUSE}, of course.")
+def test_a_tools_error_and_the_step_limit_are_said(demo):
+    change_settings(demo, tool_choice="calculate")
+    will_write(demo, call("1 / 0"), *[call("12 x 3")] * 4)
+    ask(demo, "Twelve threes?")
+    results = ["Nothing can be divided by zero.", "36", "36", "36"]
+    expect(demo.locator("article .result")).to_have_text(results)
+    expect(articles(demo).last).to_contain_text("Not run.The model reached the limit of steps")
+
+
+def test_a_reload_in_mid_reply_keeps_the_reply_the_settings_and_the_draft(demo):
+    will_write(demo, f"It is Paris{PAUSE}, of course.")
     ask(demo, "What is the capital of France?", wait=False)
-    expect(reply).to_contain_text("The capital")
-    button(demo, "Stop").click()
-    expect(reply).to_contain_text("Stopped.")
-    expect(button(demo, "Send")).to_be_visible()
-
-    button(demo, "Regenerate").click()
     wait_until_stored(demo, "It is Paris")
-    demo.reload()
-    expect(demo.get_by_role("article")).to_have_count(2)
-    expect(reply).to_have_text(re.compile(r"It is Paris.*Stopped", re.DOTALL))
+    change_settings(demo, system="Be brief.", thinking=False, budget="12", tool_choice="add_days")
+    wait_until_stored(demo, "add_days")
+    box(demo).fill("And of")
+    reload(demo)
+    expect(articles(demo).nth(1)).to_have_text(re.compile(r"It is Paris\s*Stopped"))
+    for id, value in {"system": "Be brief.", "budget": "12", "tool_choice": "add_days"}.items():
+        expect(demo.locator(f"#{id}")).to_have_value(value)
+    expect(demo.locator("#thinking")).not_to_be_checked()
+    expect(box(demo)).to_have_value("And of")
 
 
-def test_a_tool_call_becomes_a_card_with_its_result(demo):
-    notes = {
-        "name": "notes.txt",
-        "mimeType": "text/plain",
-        "buffer": "a\r\nCafé key: blue".encode(),
-    }
-    demo.locator("#text-file").set_input_files(notes)
-    expect(demo.get_by_role("alert")).to_contain_text("notes.txt can now be searched (2 lines)")
-    call = '{"name": "calculate", "arguments": {"expression": "1234 * 5678"}}'
-    will_write(demo, f"<tool_call>\n{call}\n</tool_call>", "Done.")
-    button(demo, "Calculate 1234").click()
-    card = demo.get_by_role("group", name="Tool call calculate").first
-    expect(card).to_contain_text('"expression"')
-    expect(card.locator(".result")).to_have_text("7006652")
+def test_a_chat_of_version_0_1_0_opens_whole_and_keeps_its_prompt_to_itself(demo):
+    data = json.loads((Path(__file__).parent / "data/stored-by-0.1.0.json").read_bytes())
+    (record,) = data["database"]["records"]
+    demo.evaluate(WITH_STORE, record)
+    change_settings(demo, system="Be my own.")
+    button(demo, "Chats").click()
+    button(demo, "Open Rain in Tromsø?").click()
+    whole = re.compile(r"Look it up\.weather.*Tromsø.*Rain, 7 °CIt rains\.")
+    expect(articles(demo).nth(1)).to_have_text(whole)
+    expect(demo.locator("#system")).to_have_value("Be brief.")
+    assert stored(demo) == [record]
+    will_write(demo, "Yes.")
+    ask(demo, "Sure?")
+    (after,) = stored(demo)
+    assert json.loads(after["text"])["messages"][:-2] == json.loads(record["text"])["messages"]
+    new_chat(demo)
+    expect(demo.locator("#system")).to_have_value("Be my own.")
 
 
-def test_markup_stays_text_and_chats_are_listed_exported_and_deleted(demo, context):
-    answer = f"**Bold** {ATTACK} ![x](http://example.invalid/b.png) [y](javascript:alert(1))"
-    call = {"id": "1", "function": {"name": ATTACK, "arguments": json.dumps({"a": ATTACK})}}
+def test_opening_chats_while_one_streams(demo):
+    will_write(demo, "One.", f"Two{PAUSE} and more.", f"Three{PAUSE} and more.", "Four.")
+    ask(demo, "First chat")
+    first = demo.url
+    new_chat(demo)
+    ask(demo, "Second chat", wait=False)
+    wait_until_stored(demo, "Two")
+    button(demo, "Chats").click()
+    button(demo, "Open Second chat").click()
+    resume(demo)
+    expect(articles(demo)).to_have_text(["Second chat", "Two and more."])
+
+    ask(demo, "Go on", wait=False)
+    expect(articles(demo).last).to_contain_text("Three")
+    demo.goto(first)
+    expect(articles(demo)).to_have_text(["First chat", "One."])
+    ask(demo, "Here")
+    counts = {one["title"]: len(json.loads(one["text"])["messages"]) for one in stored(demo)}
+    assert (counts, len(stored(demo))) == ({"First chat": 4, "Second chat": 4}, 2)
+    expect(notices(demo)).to_be_empty()
+
+
+def test_a_double_click_is_one_action(demo):
+    will_write(demo, f"One{PAUSE} more.")
+    box(demo).fill("Count.")
+    button(demo, "Send").dblclick()
+    expect(articles(demo).last).to_have_text("One")
+    box(demo).fill("A draft")
+    demo.evaluate("new Promise((done) => setTimeout(done, 400))")  # Or it would be a third click.
+    button(demo, "Stop").dblclick()
+    expect(button(demo, "Send")).to_be_visible()
+    expect(articles(demo)).to_have_text(["Count.", re.compile(r"One\s*Stopped\.")])
+    expect(box(demo)).to_have_value("A draft")
+
+
+def test_text_stays_as_written_and_chats_are_imported_exported_and_deleted(demo):
+    links = "![x](http://example.invalid/b.png) [y](javascript:alert(1))"
+    written = "2*3*4 and 2**3 + 4**2 in __init__"
+    named = {"id": "1", "function": {"name": ATTACK, "arguments": json.dumps({"a": ATTACK})}}
     messages = [
-        {"role": "user", "content": ATTACK},
-        {"role": "assistant", "content": "", "reasoning_content": ATTACK, "tool_calls": [call]},
+        {"role": "user", "content": f"Is it safe? {ATTACK}"},
+        {"role": "assistant", "content": "", "reasoning_content": ATTACK, "tool_calls": [named]},
         {"role": "tool", "tool_call_id": "1", "content": ATTACK},
-        {"role": "assistant", "content": f"{answer}\n\n```py\nprint('<b>')\n```"},
+        {"role": "assistant", "content": f"**Bold** {ATTACK} {links} {written}\n```\n'<b>'\n```"},
     ]
-    import_chat(demo, saved(*messages))
-    reply = demo.get_by_role("article").nth(1)
-    expect(reply.locator("strong")).to_have_text("Bold")
+    drop(demo, "damaged.json", saved([*said("Hi"), {"role": "assistant", "invalid_calls": [{}]}]))
+    expect(notices(demo)).to_contain_text("damaged.json was not imported")
+    assert stored(demo) == []
+    drop(demo, "chat.json", saved(messages))
+    answer = articles(demo).nth(1)
+    expect(answer.locator("strong")).to_have_text("Bold")
+    expect(answer).to_contain_text(written)
+    expect(notices(demo)).to_be_empty()
     expect(demo.locator("article img, article a[href^=javascript]")).to_have_count(0)
     assert demo.evaluate("window.attacked") is None
-    expect(reply.locator("details > div")).to_be_hidden()
-    context.grant_permissions(["clipboard-read", "clipboard-write"])
+    demo.context.grant_permissions(["clipboard-read", "clipboard-write"])
     button(demo, "Copy code").click()
-    expect(button(demo, "Copy code")).to_have_text("Copied")
-    assert demo.evaluate("navigator.clipboard.readText()") == "print('<b>')\n"
+    wait_until(demo, "async () => (await navigator.clipboard.readText()) === `'<b>'\\n`")
 
+    address, (name, data) = demo.url, export(demo)
+    assert re.fullmatch(r"Is it safe img src.*\.json", name)
+    assert json.loads(data)["messages"] == messages
     button(demo, "Chats").click()
-    with demo.expect_download() as download:
-        button(demo, "Export this chat").click()
-    assert json.loads(download.value.path().read_bytes())["messages"] == messages
-    demo.on("dialog", lambda dialog: dialog.accept())
-    demo.locator("#chat-list").get_by_role("button", name="Delete").click()
-    expect(demo.get_by_text("No chats are stored yet.")).to_be_visible()
+    file = {"name": name, "mimeType": "application/json", "buffer": data}
+    demo.get_by_label("Import a chat").set_input_files(file)
+    expect(demo).not_to_have_url(address)
+    button(demo, "Chats").click()
+    demo.once("dialog", lambda dialog: dialog.accept())
+    demo.locator("#chat-list").get_by_role("button", name="Delete").first.click()
+    expect(demo.locator("#chat-list li")).to_have_count(1)
     demo.keyboard.press("Escape")
-    import_chat(demo, "{")
-    expect(demo.get_by_role("alert")).to_contain_text("not valid JSON")
 
 
-def test_two_tabs_keep_both_versions_and_a_full_quota_is_told(demo, context):
-    system = {"role": "system", "content": "Answer in one short sentence."}
-    import_chat(demo, saved(system, {"role": "user", "content": "Hi"}, {"role": "assistant"}))
-    expect(demo).to_have_url(re.compile("#"))
-    other = open_demo(context.new_page(), demo.url)
-    for tab, text in ((demo, "Name a colour."), (other, "Name a fruit.")):
-        will_write(tab, "Orange.")
-        ask(tab, text)
-    expect(other.get_by_role("alert")).to_contain_text("Both versions are kept")
-    button(other, "Chats").click()
-    expect(other.locator("#chat-list li")).to_have_count(2)
-    other.close()
+def test_another_tabs_change_and_a_full_quota_lose_nothing(demo):
+    will_write(demo, "One.", "Two.", "Three.")
+    ask(demo, "Name a number.")
+    (record,) = stored(demo)
+    demo.evaluate(WITH_STORE, record | {"revision": record["revision"] + 1})
+    ask(demo, "Another.")
+    expect(notices(demo)).to_contain_text("Both versions are kept")
+    assert len(stored(demo)) == 2
 
-    demo.evaluate("""() => { IDBObjectStore.prototype.put = () => {
-      throw new DOMException("", "QuotaExceededError") } }""")
-    ask(demo, "Name a city.", wait=False)
-    expect(demo.get_by_role("alert")).to_contain_text("storage is full")
-    button(demo, "Chats").click()
-    with demo.expect_download() as download:
-        button(demo, "Export this chat").click()
-    assert "Name a city." in download.value.path().read_text()
+    demo.evaluate("""() => {
+      window.realPut = IDBObjectStore.prototype.put;
+      IDBObjectStore.prototype.put = () => { throw new DOMException("", "QuotaExceededError") };
+    }""")
+    try:
+        ask(demo, "A third.")
+        expect(notices(demo)).to_contain_text("storage is full")
+        assert b"A third." in export(demo)[1]
+    finally:
+        demo.evaluate("() => { IDBObjectStore.prototype.put = realPut }")
+    change_settings(demo, budget="1")
+    expect(notices(demo)).to_be_empty()
 
 
-def test_the_picker_downloads_cancels_and_deletes(demo, model_host, starter):
-    button(demo, "Model:").click()
-    row = demo.get_by_role("listitem").filter(has_text="Qwen3 1.7B")
-    expect(row).to_contain_text(re.compile("thinking.*tools.*1.1 GB · Apache-2.0"))
-    expect(demo.get_by_role("listitem").filter(has_text="SmolLM2 135M")).to_contain_text("cached")
-    model_host.cut_at = 100 << 20
-    model_host.may_close.clear()
-    demo.get_by_label("GGUF address").fill(f"{model_host.url}model.gguf")
-    button(demo, "Load address").click()
-    expect(demo.locator("#progress-text")).to_have_text(re.compile(r"([2-9]\d|\d{3}) MB of 145"))
-    button(demo, "Cancel").click()
-    expect(demo.get_by_role("status")).to_have_text("No model is loaded")
-
+def test_the_inspector_reads_pasted_text_and_hints_at_a_missing_tool(demo):
     button(demo, "Inspector").click()
     demo.get_by_label("Chat template").fill(FAMILIES["python"])
+    demo.get_by_label("Offered tools").fill("")
     demo.get_by_label("Raw output").fill("<think>Hm</think>Hi<|py|>[go(n=1)]<|/py|>")
     expect(demo.locator("#strands div")).to_have_text(["thinkingHm", "answerHi", 'callgo {"n": 1}'])
     expect(demo.locator("#format")).to_contain_text("calls: python")
-
-    button(demo, "Model:").click()
-    expect(demo.get_by_role("listitem").filter(has_text="model.gguf")).to_contain_text("partly")
-    button(demo, "Delete model.gguf").click()
-    expect(demo.get_by_role("listitem").filter(has_text="model.gguf")).to_have_count(0)
-    demo.get_by_label("GGUF file").set_input_files(starter)
-    expect(demo.get_by_role("status")).to_contain_text("Ready")
-
-
-def test_thinking_is_folded_timed_and_budgeted(demo, starter, tmp_path):
-    thinker = tmp_path / "thinker.gguf"
-    with_template(starter, thinker, FAMILIES["open reasoning"])
-    button(demo, "Model:").click()
-    demo.get_by_label("GGUF file").set_input_files(thinker)
-    expect(button(demo, "Model: thinker")).to_be_visible()
-    settings(demo, budget="3", choice="none")
-    will_write(demo, "Foxes are small wild dogs that live in dens.</think>No.", "They are red.")
-    ask(demo, "Tell me about foxes.")
-    expect(demo.locator("article .prose")).to_have_text("They are red.")
-    expect(demo.locator("article summary")).to_have_text(re.compile(r"Thought for \d+\.\d s"))
-    expect(demo.locator("article details > div")).to_be_hidden()
-
-
-def test_a_refused_reply_leaves_the_transcript(python, page):
-    shown = python(r"""import js, pathlib, pyodide_js
-from pyodide.http import pyfetch
-await pyodide_js.loadPackage("markdown-it-py")
-pathlib.Path("demo").mkdir()
-for name in ("dom", "markdown", "transcript"):
-    pathlib.Path(f"demo/{name}.py").write_text(await (await pyfetch(f"demo/{name}.py")).text())
-js.document.body.innerHTML = '<div id="scroller"><div id="transcript">'
-import importlib; importlib.invalidate_caches()
-from demo.transcript import Reply
-reply, wrong = Reply(), ToolCall("1", "brew", {"_raw": "?"}, "Wrong.")
-for event in (Token("Kept."), Usage(), Token("Hm."), wrong, Retry("Wrong."), Token("Right.")):
-    reply.show(event)
-reply.end()
-reply.article.textContent""")
-    assert shown.split() == ["Kept.", "Right."]
+    expect(demo.locator("#hint")).to_be_hidden()
+    demo.get_by_label("Chat template").fill(FAMILIES["bare JSON"])
+    demo.get_by_label("Raw output").fill('{"name": "weather", "parameters": {"city": "Oslo"}}')
+    expect(demo.locator("#hint")).to_contain_text("weather is not")
+    button(demo, "Offer it").click()
+    expect(demo.locator("#strands div")).to_have_text(['callweather {"city": "Oslo"}'])
 
 
 def test_a_phone_and_the_keyboard(demo):
     demo.set_viewport_size({"width": 360, "height": 700})
-    import_chat(demo, saved({"role": "user", "content": "x" * 300}))
-    expect(demo.get_by_role("article")).to_have_count(1)
+    table = "|Country" * 8 + "|\n" + "|-" * 8 + "|\n" + "|Liechtenstein" * 8 + "|"
+    drop(demo, "chat.json", saved(said("x" * 300, table)))
+    expect(articles(demo)).to_have_count(2)
     assert demo.evaluate("document.documentElement.scrollWidth") <= 360
-    expect(demo.get_by_role("textbox", name="Message")).to_be_focused()
-    demo.keyboard.press("Tab")
+    assert demo.locator("table").evaluate("(one) => one.scrollWidth > 2 * one.clientWidth")
+    box(demo).press("Tab")
     expect(button(demo, "Send")).to_be_focused()
     button(demo, "Settings").press("Enter")
     expect(demo.get_by_role("dialog", name="Settings")).to_be_visible()
     demo.keyboard.press("Escape")
     expect(button(demo, "Settings")).to_be_focused()
+    button(demo, "Inspector").click()
+    drop(demo, "chat.json", b"{")
+    expect(notices(demo).locator(".bad")).to_be_in_viewport(ratio=1)
 
 
-def with_template(source, target, template):
-    command = ["-m", "gguf.scripts.gguf_new_metadata", source, target, "--chat-template", template]
-    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+def test_text_can_be_dragged_into_the_message_box(demo):
+    heading = demo.locator("#welcome h2")
+    heading.select_text()
+    heading.drag_to(box(demo), source_position={"x": 40, "y": 15}, steps=5)
+    expect(box(demo)).to_have_value(heading.inner_text())

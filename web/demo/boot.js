@@ -3,7 +3,9 @@
 import { loadPyodide } from "./pyodide/pyodide.mjs";
 import { prefetch } from "./unbraid/bridge/models.js";
 
-const MODULES = ["app", "dom", "inspector", "library", "markdown", "picker", "tools", "transcript"];
+const PAGE = "app attachments composer dom inspector library markdown notice_bar picker reply settings_form transcript";
+const STATE = "calculator catalog drafts entries exports files models notices open_chat picked progress session settings strands thread tools turn";
+const MODULES = [...PAGE.split(" "), ...STATE.split(" ").map((name) => `state/${name}`)];
 
 await globalThis.unbraidSettled;
 globalThis.earlyDownload = new AbortController();
@@ -17,10 +19,12 @@ try {
     prefetch(files.map((file) => new URL(".", location) + file), earlyDownload.signal).catch(() => {});
   }
   const pyodide = await python;
-  pyodide.FS.mkdir("demo");
+  pyodide.FS.mkdirTree("demo/state");
   (await sources).forEach((source, index) => pyodide.FS.writeFile(`demo/${MODULES[index]}.py`, source));
-  await pyodide.runPythonAsync("from demo.app import App\nawait App().start()");
+  pyodide.runPython("from demo.app import App\nApp().start()");
 } catch (error) {
-  document.getElementById("status").textContent = `Python could not start: ${error.message}`;
+  const status = document.getElementById("status");
+  status.textContent = `This page could not start. ${error.message.trim().split("\n").at(-1)}`;
+  status.classList.add("bad");
   throw error;
 }

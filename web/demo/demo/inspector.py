@@ -1,12 +1,14 @@
-"""The stream inspector: raw output beside its strands, for the latest reply or for pasted text."""
+"""The stream inspector: raw output beside its strands, for the latest answer or for pasted text."""
 
+import asyncio
 import json
-from dataclasses import fields
-from itertools import groupby
 from typing import Any
 
-from demo.dom import get, make, on
-from unbraid import Parser, Prompt, Turn, UnbraidError, format_chat
+from demo.dom import get, make, on, put
+from demo.state import strands
+from demo.state.entries import Answer, Step
+from demo.state.session import Session
+from unbraid import UnbraidError, format_chat
 from unbraid.testing import TEMPLATE
 
 _EXAMPLE = """<think>
@@ -16,89 +18,92 @@ One moment.
 <tool_call>
 {"name": "weather", "arguments": {"city": "Oslo"}}
 </tool_call>"""
-_STRANDS = {"thinking": "thinking", "token": "answer", "tool_call": "call"}
+_FRAME_SECONDS = 0.3
 
 
 class Inspector:
-    """The side panel."""
+    """The side panel. It follows each new answer, until the visitor edits it."""
 
-    def __init__(self) -> None:
-        self._turn: Turn | None = None
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._latest: Answer | None = None
+        self._followed: Answer | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._missing: list[str] = []
         get("template").value, get("raw").value = TEMPLATE, _EXAMPLE
         on("open-inspector", "click", self._toggle)
-        on("inspector", "input", self._edited)
+        on("inspector", "input", lambda _: self._edited())
+        on("offer-tools", "click", lambda _: self._offer_missing())
 
-    def follow(self, turn: Turn, template: str, tools: list[dict[str, Any]]) -> None:
-        """Show this turn from now on."""
-        self._turn, get("raw").value = turn, ""
-        get("template").value, get("offered").value = template, json.dumps(tools)
+    def draw_soon(self) -> None:
+        """Catch up with the running answer, a few times a second."""
+        turn = self._session.chat.turn
+        if turn and turn.engine and turn.answer.steps and turn.answer is not self._latest:
+            self._latest = self._followed = turn.answer
+            offered = turn.answer.steps[0].prompt.format.tools.items()
+            tools = [{"name": name, "parameters": schema} for name, schema in offered]
+            put("template", value=turn.engine.chat_template)
+            put("offered", value=json.dumps(tools))
+        if self._followed and not (self._timer or get("inspector").hidden):
+            self._timer = asyncio.get_running_loop().call_later(_FRAME_SECONDS, self._draw)
 
-    def refresh(self, ended: bool = True) -> None:
-        """Draw, if the panel is open."""
-        if get("inspector").hidden:
-            return
+    def _draw(self) -> None:
+        self._timer = None
+        answer = self._followed
         try:
-            prompt = self._turn.prompt if self._turn else self._pasted()
-        except (UnbraidError, ValueError, TypeError) as error:
-            get("strands").replaceChildren(make("span", "bad", str(error)))
-            return
-        if self._turn:  # Between steps, the last step's output stays in view.
-            get("raw").value = self._turn.raw or get("raw").value
-        if prompt:
-            self._draw(prompt, get("raw").value, ended)
+            steps = answer.steps if answer else self._pasted()
+        except json.JSONDecodeError as error:
+            self._fail(f"The offered tools are not JSON: {error}.")
+        except (UnbraidError, TypeError) as error:
+            self._fail(str(error))
+        else:
+            self._show(steps, is_writing=bool(answer and answer.ending is None))
+
+    def _show(self, steps: list[Step], is_writing: bool) -> None:
+        rows = []
+        for number, step in enumerate(steps, 1):
+            rows += [make("h4", "", f"Step {number}")] if len(steps) > 1 else []
+            has_ended = not (is_writing and step is steps[-1])
+            for kind, text in strands.strands_of(step, has_ended):
+                rows.append(make("div", kind, make("small", "", kind), text))
+        get("strands").replaceChildren(*rows)
+        put("format", textContent="\n".join(strands.format_lines(steps[-1].prompt)))
+        if self._followed:
+            put("raw", value=strands.joined([step.raw for step in steps]))
+            put("prompt", textContent=strands.joined([step.prompt.text for step in steps]))
+        else:
+            put("prompt", textContent=steps[0].prompt.text)
+        self._hint([] if is_writing else strands.tools_not_offered(steps[-1]))
+
+    def _fail(self, message: str) -> None:
+        get("strands").replaceChildren(make("span", "bad", message))
+        self._hint([])
+
+    def _hint(self, missing: list[str]) -> None:
+        self._missing = missing
+        put("hint", hidden=not missing)
+        put("missing", textContent=", ".join(missing))
+
+    def _offer_missing(self) -> None:
+        offered = json.loads(get("offered").value or "[]") or []
+        get("offered").value = json.dumps([*offered, *({"name": name} for name in self._missing)])
+        self._edited()
 
     def _toggle(self, event: Any) -> None:
         get("inspector").hidden = not get("inspector").hidden
         event.target.ariaExpanded = str(not get("inspector").hidden).lower()
-        self.refresh()
+        self._draw()
 
-    def _edited(self, _: Any) -> None:
-        self._turn = None
-        self.refresh()
+    def _edited(self) -> None:
+        self._followed = None
+        self._draw()
 
     @staticmethod
-    def _pasted() -> Prompt:
-        return format_chat(
+    def _pasted() -> list[Step]:
+        prompt = format_chat(
             get("template").value,
             [{"role": "user", "content": "Hello"}],
             tools=json.loads(get("offered").value or "[]"),
             enable_thinking=get("opened").checked,
         )
-
-    @staticmethod
-    def _draw(prompt: Prompt, raw: str, ended: bool) -> None:
-        parser = Parser(prompt.format)
-        events = parser.feed(raw) + (parser.close() if ended else [])
-        strands = []
-        for kind, group in groupby(
-            (one for one in events if one.kind in _STRANDS), lambda one: one.kind
-        ):
-            text = "".join(map(_text_of, group)).strip("\n")
-            strands.append(make("div", _STRANDS[kind], make("small", "", _STRANDS[kind]), text))
-        get("strands").replaceChildren(*strands)
-        get("prompt").textContent = prompt.text
-        get("format").textContent = "\n".join(_format_lines(prompt))
-
-
-def _text_of(event: Any) -> str:
-    if event.kind != "tool_call":
-        return str(event.text)
-    return f"{event.name} {json.dumps(event.args, ensure_ascii=False)}\n{event.error or ''}\n"
-
-
-def _format_lines(prompt: Prompt) -> list[str]:
-    format = prompt.format
-    tags, syntax = format.reasoning, next(iter(format.own_calls), None)
-    lines = [
-        f"reasoning: {f'{tags.open_tag} … {tags.close_tag}' if tags else 'none'}",
-        f"starts in reasoning: {'yes' if prompt.thinking_forced_open else 'no'}",
-        f"calls: {syntax.kind if syntax else 'none'}",
-    ]
-    for field in fields(syntax)[1:] if syntax else ():
-        if (value := getattr(syntax, field.name)) and value != field.default:
-            lines.append(f"  {field.name}: {value!r}")
-    return [
-        *lines,
-        f"stop: {prompt.stop}",
-        f"adapter: {format.adapter.name if format.adapter else 'none'}",
-    ]
+        return strands.steps_in(get("raw").value, prompt)

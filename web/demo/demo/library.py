@@ -1,66 +1,57 @@
-"""The list of stored chats: saving, opening, deleting, export and import."""
+"""The list of stored chats, and the page's address, which names the open one."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
 
 import js
 
-from demo.dom import action, get, make, notify, on, on_action, spawn, take_files
-from unbraid import UnbraidError
-from unbraid.storage import Conversation, Conversations
+from demo.dom import action, get, make, on, on_action, on_files
+from demo.state.exports import file_name, write_export
+from demo.state.session import Session
+
+_DOWNLOAD_SECONDS = 60
 
 
 class Library:
-    """Knows which stored conversation is open. Its id is in the address, so a reload keeps it."""
+    """Opens, deletes, exports and imports chats."""
 
-    def __init__(self, on_open: Callable[[Conversation | None], Awaitable[None]]) -> None:
-        self.current: Conversation | None = None
-        self.text = ""
-        """The open chat as JSON, even if it could not be stored."""
-        self._store = Conversations("demo")
-        self._saving = asyncio.Lock()
-        self._on_open = on_open
-        on("open-chats", "click", lambda _: self._open_list())
-        on("new-chat", "click", lambda _: self.open(""))
-        on("export", "click", lambda _: self._export(self.text))
-        on("import", "change", lambda event: self._import(take_files(event.target)))
-        on_action("chat-list", open=self.open, export=self._export_stored, delete=self._delete)
-
-    async def open(self, id: str) -> None:
-        """Open a stored chat, or start a new one."""
-        get("chats").close()
-        await self._on_open(await self._store.get(id) if id else None)
-
-    def adopt(self, conversation: Conversation | None) -> None:
-        """This is now the open chat."""
-        self.current, self.text = conversation, conversation.text if conversation else ""
-        js.history.replaceState(
-            None, "", f"#{conversation.id}" if conversation else js.location.pathname
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._id_in_address = session.chat.id
+        run = session.notices.run
+        on("open-chats", "click", lambda _: self._show())
+        on("new-chat", "click", lambda _: self._open(""))
+        on("export", "click", lambda _: self._export_open())
+        on(js.window, "hashchange", lambda _: self._open(js.location.hash.removeprefix("#")))
+        on_files("import", self._import)
+        on_action(
+            "chat-list",
+            open=self._open,
+            export=lambda id: run(self._export(id), "storage", "The chat was not exported."),
+            delete=lambda id: run(self._delete(id), "storage", "The chat was not deleted."),
         )
 
-    async def save(self, text: str) -> None:
-        """Store the open chat. A failure is shown, and the chat can still be exported."""
-        async with self._saving:
-            self.text = text
-            try:
-                saved = await self._store.save(text, self.current)
-            except UnbraidError as error:
-                notify(str(error))
-                return
-            if self.current and saved.id != self.current.id:
-                notify("Another tab changed this chat too. Both versions are kept in Chats.")
-            self.adopt(saved)
+    def draw(self) -> None:
+        """Put the open chat's id into the address, so that a reload finds it."""
+        if (id := self._session.chat.id) != self._id_in_address:
+            self._id_in_address = id
+            address = js.location.pathname + js.location.search + (f"#{id}" if id else "")
+            js.history.replaceState(None, "", address)
 
-    def _open_list(self) -> None:
-        get("export").disabled = not self.text
+    def _open(self, id: str) -> None:
+        get("chats").close()
+        self._session.open(id)
+        get("message").focus()
+
+    def _show(self) -> None:
+        get("export").disabled = not self._session.chat.export()
+        get("chat-list").replaceChildren()
         get("chats").showModal()
-        spawn(self._list())
+        self._session.notices.run(self._list(), "storage", "The chats cannot be listed.")
 
     async def _list(self) -> None:
         rows = []
-        for one in await self._store.list():
+        for one in await self._session.store.list():
             when = make("p", "note", time.strftime("%d %b %Y, %H:%M", time.localtime(one.updated)))
             buttons = [
                 action(word, word.lower(), one.id, one.title, classes)
@@ -71,23 +62,26 @@ class Library:
 
     async def _delete(self, id: str) -> None:
         if js.confirm("Delete this chat? This cannot be undone."):
-            if self.current and self.current.id == id:
-                await self._on_open(None)
-            await self._store.delete(id)
+            await self._session.delete(id)
             await self._list()
+            get("export").disabled = not self._session.chat.export()
             get("new-chat").focus()
 
-    async def _export_stored(self, id: str) -> None:
-        if conversation := await self._store.get(id):
-            self._export(conversation.text)
+    def _export_open(self) -> None:
+        if export := self._session.chat.export():
+            _download(*export)
 
-    @staticmethod
-    def _export(text: str) -> None:
-        url = js.URL.createObjectURL(js.Blob.new([text]))
-        make("a", href=url, download="chat.json").click()
-        asyncio.get_running_loop().call_later(60, js.URL.revokeObjectURL, url)
+    async def _export(self, id: str) -> None:
+        if stored := await self._session.store.get(id):
+            _download(file_name(stored.title), write_export(stored.text, stored.state))
 
-    async def _import(self, files: list[Any]) -> None:
+    def _import(self, files: list[object]) -> None:
         get("chats").close()
-        for file in files:
-            await self._on_open(await self._store.save((await file.arrayBuffer()).to_bytes()))
+        get("message").focus()
+        self._session.import_chats(files)
+
+
+def _download(name: str, text: str) -> None:
+    url = js.URL.createObjectURL(js.Blob.new([text]))
+    make("a", href=url, download=name).click()
+    asyncio.get_running_loop().call_later(_DOWNLOAD_SECONDS, js.URL.revokeObjectURL, url)

@@ -6,6 +6,27 @@ from typing import Any
 
 _OPEN_BLOCKS = 2
 """A new line can still join the last block to the one before it, as in a list."""
+_FIRST_CJK = "\u2e80"
+"""From here on, scripts leave no space between words, and so none around emphasis."""
+
+
+def _is_in_word(char: str) -> bool:
+    return char.isalnum() and char < _FIRST_CJK
+
+
+def _not_emphasis(state: Any, silent: bool) -> bool:
+    """Keep as text the stars between two operands, and the underscores of `__init__`."""
+    source, start = state.src, state.pos
+    if silent or source[start] not in "*_":
+        return False
+    end = start + state.scanDelims(start, True).length
+    before, after = source[start - 1 : start], source[end : end + 1]
+    follows_operand = _is_in_word(before) or before in (")", "]")
+    # Two stars before a bracket more often end bold text than raise to a power.
+    is_operator = follows_operand and (_is_in_word(after) or (after == "(" and end == start + 1))
+    if is_text := is_operator or source.startswith("__", start):
+        state.pending, state.pos = state.pending + source[start:end], end
+    return bool(is_text)
 
 
 def _code(_: Any, tokens: Any, index: int, *__: Any) -> str:
@@ -28,6 +49,7 @@ def parser() -> Any:
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("js-default", {"html": False, "breaks": True}).disable("image")
+    markdown.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
     for rule, render in (("fence", _code), ("code_block", _code), ("link_open", _link)):
         markdown.add_render_rule(rule, render)
     return markdown

@@ -1,138 +1,104 @@
-"""The model picker, and the loading of what was picked."""
+"""The model picker, the name of the model in use, and the progress bar."""
 
-import asyncio
-import time
-from collections.abc import Callable
 from typing import Any
 
 import js
 
-import unbraid
-from demo.dom import action, get, make, notify, on, on_action, size_text, spawn, take_files
-from unbraid import Engine, Preset, Progress, presets, storage
+from demo.dom import action, get, make, on, on_action, on_files, put
+from demo.state import catalog
+from demo.state.catalog import Listing
+from demo.state.progress import size_text
+from demo.state.session import Session
+from unbraid import storage
 
-_REMEMBERED = "unbraid-model"
-_STARTER, _RECOMMENDED = "smollm2_135m", "qwen3_1_7b"
+_STARTER = "smollm2_135m"
 
 
 class Picker:
-    """Holds the engine. Only one model is in memory at a time."""
+    """Lists, loads and deletes models."""
 
-    def __init__(self, on_change: Callable[[], object]) -> None:
-        self.engine: Engine | None = None
-        self.loading: asyncio.Future[None] | None = None
-        self._on_change = on_change
-        self._bundled = storage.bundled_models()
-        self._current = ""
-        self._first: tuple[float, int] | None = None
+    def __init__(self, session: Session) -> None:
+        self._session, self._models = session, session.models
+        run = session.notices.run
         for opener in ("open-models", "pick-better"):
-            on(opener, "click", lambda _: self._open())
-        on_action("model-list", load=self.pick, delete=self._delete)
-        on("by-url", "submit", lambda _: self.pick(get("url").value))
-        on("gguf", "change", lambda event: self.pick("", take_files(event.target)))
-        on("cancel", "click", lambda _: self.loading and self.loading.cancel())
+            on(opener, "click", lambda _: self._show())
+        on_action(
+            "model-list",
+            load=self._pick,
+            delete=lambda name: run(self._delete(name), "storage", "The model was not deleted."),
+        )
+        on("by-url", "submit", lambda _: self._pick(catalog.name_of_address(get("url").value)))
+        on_files("gguf", self._pick_files)
+        on("cancel", "click", lambda _: session.cancel_activity())
 
-    async def start(self) -> None:
-        """Load the model that was used last if it is cached, or else the site's own."""
-        name = js.localStorage.getItem(_REMEMBERED) or ""
-        is_at_hand = name in self._bundled or (name and await storage.is_cached(self._model(name)))
-        self.pick(name if is_at_hand else next(iter(self._bundled)))
-
-    def pick(self, name: str, files: list[Any] | None = None) -> None:
-        """Load a preset by its name, an address, or files."""
-        get("models").close()
-        if name or files:
-            self.loading = spawn(self._load(name, files or self._model(name), self.loading))
-
-    def _model(self, name: str) -> Preset | str:
-        known = getattr(presets, name) if name in presets.names() else name
-        return self._bundled.get(name, known)
-
-    async def _load(self, name: str, model: Any, earlier: "asyncio.Future[None] | None") -> None:
-        if earlier:
-            earlier.cancel()
-            await asyncio.wait([earlier])
-        old, self.engine, self._current, self._first = self.engine, None, "", None
-        self._on_change()
-        notify("")
-        self._show("Loading…", "Preparing the model…")
-        try:
-            if old:
-                await old.close()
-            self.engine = await unbraid.load(model, on_progress=self._progress)
-            self._current = name
-            if name:
-                js.localStorage.setItem(_REMEMBERED, name)
-        finally:
+    def draw(self) -> None:
+        """Name the model, and show the progress."""
+        models, activity = self._models, self._session.activity
+        idle = "Loading…" if models.is_loading else "Pick a model"
+        title = catalog.listing_of(models.name).title if models.engine else idle
+        put("model-name", textContent=title)
+        put("starter-note", hidden=not (models.engine and models.name == _STARTER))
+        put("loading", hidden=not activity)
+        put("progress-text", textContent=activity.text if activity else "")
+        if activity and activity.fraction is not None:
+            put("progress", value=activity.fraction)
+        else:
+            get("progress").removeAttribute("value")
+        if not models.is_loading:
             js.earlyDownload.abort()
-            preset = self.engine and self.engine.preset
-            self._show((preset.title or preset.name) if preset else "Pick a model", "")
-            get("starter-note").hidden = not (preset and preset.name == _STARTER)
-            self._on_change()
 
-    @staticmethod
-    def _show(title: str, progress: str) -> None:
-        get("model-name").textContent, get("progress-text").textContent = title, progress
-        get("loading").hidden = not progress
-        get("progress").removeAttribute("value")
+    def _pick(self, name: str) -> None:
+        get("models").close()
+        self._models.pick(name)
 
-    def _progress(self, progress: Progress) -> None:
-        text = "Starting the model…"
-        if progress.stage == "download":
-            since, loaded = self._first = self._first or (time.monotonic(), progress.loaded)
-            text = f"Downloading: {size_text(progress.loaded)} of {size_text(progress.total)}"
-            if loaded < progress.loaded <= progress.total:
-                rate = (progress.loaded - loaded) / max(time.monotonic() - since, 0.001)
-                left = (progress.total - progress.loaded) / rate
-                text += f", {left / 60:.0f} min left" if left > 90 else f", {left:.0f} s left"
-        get("progress-text").textContent, get("progress").value = text, progress.fraction
+    def _pick_files(self, files: list[Any]) -> None:
+        get("models").close()
+        self._models.pick_files(files)
 
-    def _open(self) -> None:
+    def _show(self) -> None:
+        get("model-list").replaceChildren()
         get("models").showModal()
-        spawn(self._list())
+        self._session.notices.run(self._list(), "storage", "The models cannot be listed.")
 
     async def _list(self) -> None:
-        downloadable = [name for name in presets.names() if getattr(presets, name).source]
-        downloadable.sort(key=lambda name: (name != _RECOMMENDED, getattr(presets, name).size))
-        rows = []
-        others = await storage.cached_models()
-        for name in dict.fromkeys([*self._bundled, *downloadable]):
-            model = self._model(name)
-            cached = await storage.is_cached(model)
-            rows.append(self._row(name, model, "cached" if cached else ""))
-            if cached:
-                others = [file for file in others if file.url not in storage.files_of(model)]
-        for file in others:
-            preset = Preset(file.url.partition("?")[0].rpartition("/")[2], size=file.size)
-            rows.append(self._row(file.url, preset, "cached" if file.complete else "partly cached"))
-        get("model-list").replaceChildren(*rows)
+        listings = await catalog.listings(self._models.on_disk)
+        get("model-list").replaceChildren(*map(self._row, listings))
 
-    def _row(self, name: str, model: Preset | str, cached: str) -> Any:
-        preset = model if isinstance(model, Preset) else Preset(name)
-        title = preset.title or preset.name
-        # Gemma 4 thinks in a channel of its own, and so has no tags.
-        thinks = preset.thinking_tags or preset.adapter == "gemma4"
-        badges = [("thinking", "thinking")] * bool(thinks) + [
-            ("tools", "call")
-        ] * preset.supports_tools
-        badges += [(cached, "answer")] * bool(cached)
-        facts = [size_text(preset.size) if preset.size else "", preset.license]
-        facts += ["on this site"] * (name in self._bundled) + ["recommended"] * (
-            name == _RECOMMENDED
-        )
+    def _row(self, listing: Listing) -> Any:
+        name, preset, title = listing.name, listing.preset, listing.title
+        badges = {
+            # Gemma 4 thinks in a channel of its own, and so has no tags.
+            ("thinking", "thinking"): preset.thinking_tags or preset.adapter == "gemma4",
+            ("tools", "call"): preset.supports_tools,
+            ("images", "call"): preset.supports_images,
+            (listing.cached, "answer"): listing.cached,
+        }
+        facts = {
+            size_text(preset.size): preset.size,
+            preset.license: preset.license,
+            "on this site": name in storage.bundled_models(),
+            "recommended": name == catalog.RECOMMENDED,
+            "searches your files": preset.is_embedder,
+            "a file on this device, in use only until a reload": name in self._models.on_disk,
+        }
         text = make(
             "div",
             "",
             make("b", "", title),
-            *(make("span", f"badge {kind}", word) for word, kind in badges),
+            *(make("span", f"badge {kind}", word) for (word, kind), has in badges.items() if has),
+            make("p", "note", " · ".join(fact for fact, holds in facts.items() if holds)),
         )
-        text.append(make("p", "note", " · ".join(filter(None, facts))))
-        delete = [action("Delete", "delete", name, title, "quiet")] if cached else []
-        load = action("In use" if name == self._current else "Load", "load", name, title)
-        load.disabled = name == self._current
-        return make("li", "", text, *delete, load)
+        buttons = [action("Delete", "delete", name, title, "quiet")] if listing.cached else []
+        if not preset.is_embedder:
+            is_in_use = bool(self._models.engine) and name == self._models.name
+            verb = "Resume" if listing.cached == "partly cached" else "Load"
+            buttons.append(action("In use" if is_in_use else verb, "load", name, title))
+            buttons[-1].disabled = is_in_use
+        return make("li", "", text, *buttons)
 
     async def _delete(self, name: str) -> None:
-        await storage.delete_model(self._model(name))
-        await self._list()
-        get("models").querySelector("button").focus()
+        title = catalog.listing_of(name).title
+        if js.confirm(f"Delete {title} from this browser? It would have to be downloaded again."):
+            await storage.delete_model(catalog.model_named(name))
+            await self._list()
+            get("models").querySelector("button").focus()
