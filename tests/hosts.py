@@ -18,6 +18,8 @@ class Handler(SimpleHTTPRequestHandler):
         host.requests.append((self.path, self.headers["Range"]))
         host.headers.append(self.headers)
         path = Path(self.translate_path(self.path))
+        if gate := host.gates.get(path.name):
+            gate.wait()
         if host.failures:
             self.fail(*host.failures.pop(0))
         elif host.status:
@@ -114,6 +116,7 @@ class HubHandler(Handler):
 class Host(ThreadingHTTPServer):
     status = cut_at = claimed_size = None
     resumes = True
+    request_queue_size = 128
 
     def __init__(self, folder, handler):
         super().__init__(("127.0.0.1", 0), partial(handler, directory=folder))
@@ -122,11 +125,20 @@ class Host(ThreadingHTTPServer):
         self.headers = []
         self.failures = []
         """What the next requests get, as arguments of `fail`."""
+        self.gates = {}
+        """A request for a file of this name waits until its event is set."""
         self.stopped = threading.Event()
         self.may_close = threading.Event()
         self.may_close.set()
 
+    def hold(self, name):
+        """Keep a file back. Gives the function that lets it through."""
+        self.gates[name] = threading.Event()
+        return self.gates[name].set
+
     def stop(self):
+        for gate in self.gates.values():
+            gate.set()
         self.stopped.set()
         self.may_close.set()
         self.shutdown()

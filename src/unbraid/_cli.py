@@ -7,10 +7,14 @@ import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unbraid import __version__, _inspect
 from unbraid._errors import UnbraidError
 from unbraid._site.cache import SetupError
+
+if TYPE_CHECKING:
+    from unbraid._site.contents import Contents
 
 _PORT = 8642
 
@@ -91,42 +95,55 @@ def main(argv: list[str] | None = None) -> int:
     return 1
 
 
+def _platform(options: argparse.Namespace) -> "Contents":
+    """All of the site but its pages. A wrong `--page` is refused first, since this can be slow."""
+    from unbraid._site import contents, selection
+
+    if options.page:
+        selection.check_exists(options.page)
+    return contents.platform(options.model, options.package)
+
+
 def _serve(options: argparse.Namespace) -> None:
-    from unbraid._site import contents, server
+    from unbraid._site import contents, report, server
 
-    contents.pages(options.page)
-    platform = contents.platform(options.model, options.package)
+    platform, warn = _platform(options), report.Warner()
+    site: Contents = {}
 
-    def current() -> contents.Contents:  # Pages are read anew, so that edits show on a reload.
-        return contents.pages(options.page) | platform
+    def refresh() -> None:
+        nonlocal site
+        site = contents.pages(options.page, platform, report=warn) | platform
 
+    refresh()
     with ExitStack() as stack:
         try:
-            address = stack.enter_context(
-                server.serving(current, _PORT if options.port is None else options.port)
-            )
+            port = _PORT if options.port is None else options.port
+            address = stack.enter_context(server.serving(lambda: site, port, refresh))
         except OSError as error:
             if options.port or error.errno != errno.EADDRINUSE:
                 raise
-            address = stack.enter_context(server.serving(current))
+            address = stack.enter_context(server.serving(lambda: site, 0, refresh))
         print(f"Serving at {address} (Ctrl+C stops it)", flush=True)
         threading.Event().wait()
 
 
 def _bundle(options: argparse.Namespace) -> None:
-    from unbraid._site import bundle, contents
+    from unbraid._site import bundle, contents, report
 
     bundle.owned_files(options.folder)
-    pages = contents.pages(options.page)
-    bundle.write(options.folder, pages | contents.platform(options.model, options.package))
+    platform = _platform(options)
+    pages = contents.pages(options.page, platform, options.folder, report.print_selection)
+    bundle.write(options.folder, pages | platform)
+    report.print_platform(platform)
     print(f"Wrote {options.folder}. Put it on any static host that has https.")
 
 
 def _run(options: argparse.Namespace) -> int:
-    from unbraid._site import contents, runner
+    from unbraid._site import contents, report, runner
 
     options.script.stat()
-    site = contents.pages(options.page) | contents.platform(options.model, options.package)
+    platform = _platform(options)
+    site = contents.pages(options.page, platform, report=report.Warner()) | platform
     return runner.run_script(options.script, options.arguments, site)
 
 

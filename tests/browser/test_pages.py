@@ -26,11 +26,32 @@ def test_the_manuals_example(python, name):
     assert python(examples("browser")[name] + "'done'") == "done"
 
 
-def test_the_minimal_chat(page, site_url):
-    page.goto(f"{site_url}examples/chat.html")
-    page.get_by_label("Question").fill("What is the capital of France?")
-    page.keyboard.press("Enter")
-    expect(page.locator("#answer")).to_contain_text("Paris")
+ASK_IN_MID_REPLY = """new MutationObserver((_, observer) => {
+  observer.disconnect();
+  question.value = "And of Italy?";
+  send.click();
+}).observe(send, { attributeFilter: ["disabled"] })"""
+
+
+def test_the_minimal_chat(page, site):
+    greedy = site["examples/chat.html"].replace(b"max_tokens=200", b"max_tokens=20, temperature=0")
+    with server.serving(lambda: site | {"examples/chat.html": greedy}) as url:
+        page.goto(f"{url}examples/chat.html")
+        question, send = page.get_by_label("Question"), page.get_by_role("button", name="Send")
+        question.fill("What is the capital of France?")
+        expect(send).to_be_enabled()
+        question.blur()
+        page.evaluate(f"void {ASK_IN_MID_REPLY}")
+        expect(question).to_have_value("What is the capital of France?")
+        question.press("Enter")
+        expect(page.locator("#answer")).to_contain_text("Paris")
+        expect(send).to_be_enabled()
+        expect(question).to_have_value("And of Italy?")
+
+        question.fill(too_long := "1 2 3 " * 2000)
+        question.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("context")
+        expect(question).to_have_value(too_long)
 
 
 def test_thinking_a_call_its_result_the_answer_a_reload_and_a_further_turn(python, page):

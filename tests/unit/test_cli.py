@@ -9,7 +9,7 @@ from helpers import TOOLS
 
 from unbraid import UsageError
 from unbraid._cli import main
-from unbraid._site import bundle, contents
+from unbraid._site import bundle
 
 SOURCE = FAMILIES["tagged parameters"]
 OUTPUT = "<think>Thé?</think><tool_call><function=brew><parameter=leaf>007</parameter></function>"
@@ -66,12 +66,3 @@ def test_a_foreign_folder_is_refused(tmp_path, capsys):
     assert main(["bundle", str(tmp_path)]) == 1
     assert "not empty" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
-
-
-def test_a_page_brings_only_the_files_that_it_names(tmp_path):
-    (tmp_path / "my.html").write_text('<script src="./main.py" config="app.toml"></script>')
-    (tmp_path / "app.toml").write_text('[files]\n"util.py" = ""')
-    for name in ("main.py", "util.py", "private.txt"):
-        (tmp_path / name).touch()
-    found = contents.pages(tmp_path / "my.html")
-    assert found.keys() == {"index.html", "my.html", "main.py", "app.toml", "util.py"}

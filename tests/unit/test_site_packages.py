@@ -17,9 +17,9 @@ NEEDS = {
 }
 
 
-def write_wheel(folder, name, needs):
-    stem = f"{name.replace('-', '_')}-1.0"
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0"]
+def write_wheel(folder, name, needs, version="1.0"):
+    stem = f"{name.replace('-', '_')}-{version}"
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     lines += [f"Provides-Extra: {extra}" for extra in ("desktop", "plots", "fast")]
     lines += [f"Requires-Dist: {need}" for need in needs]
     with WheelFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
@@ -30,10 +30,13 @@ def write_wheel(folder, name, needs):
 def test_markers_and_extras_are_read_for_pyodide(tmp_path, monkeypatch):
     for name, needs in NEEDS.items():
         write_wheel(tmp_path, f"unbraid-test-{name}", needs)
-    for wheel in packages.fetch():
-        (tmp_path / wheel.name).symlink_to(wheel)
+    write_wheel(tmp_path, "markupsafe", [], version=packages._MARKUPSAFE.partition("==")[2])
+    monkeypatch.setattr(packages, "_PINNED", ())
+    monkeypatch.setattr(packages, "_markupsafe", lambda: tmp_path)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    info = packages.pyodide_info()
+    monkeypatch.setattr(packages, "pyodide_info", lambda: info)
+    monkeypatch.setenv("UNBRAID_CACHE", str(tmp_path / "cache"))
     asked = ["unbraid-test-app[plots]"]
     entries = packages.lock_entries(packages.fetch(asked), asked)
     assert entries["unbraid-test-app"]["depends"] == ["unbraid-test-plots", "unbraid-test-web"]

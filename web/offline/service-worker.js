@@ -1,12 +1,67 @@
-// Keeps the app for offline use, and adds the isolation headers that a static host does not send.
-// `unbraid bundle` writes VERSION and FILES above. Models and conversations are stored elsewhere,
-// so a new deployment leaves them alone.
+// Keeps a site for offline use, and adds the isolation headers that a static host does not send.
+//
+// The host's manifest, unbraid/version.json, has the hash of each file. A file is stored only if it
+// has that hash, and a new manifest replaces the current one only when all of its files are stored.
+// That happens before the new page is shown, so a version that a visitor has seen works offline.
+// This script is the same for every deployment, and so plays no part in an update.
 
 const ROOT = registration.scope;
-const PREFIX = `unbraid-app ${ROOT} `;
-const CACHE = PREFIX + VERSION;
-const HOST_MS = 1500;
-const COMPAT = ["unbraid/compat/wllama.js", "unbraid/compat/wllama.wasm"];
+const CACHE = `unbraid-site ${ROOT}`;
+const ANSWER_MS = 1500;
+const UPDATE_MS = 20_000;
+const DOWNLOADS = 4;
+const MODEL_START = 1 << 20;
+// Browsers insist on these types, and some hosts do not know them.
+const TYPES = { js: "text/javascript", mjs: "text/javascript", wasm: "application/wasm" };
+
+const urlOf = (name) => ROOT + name.split("/").map(encodeURIComponent).join("/");
+const keyOf = (name, { hash }) => `${urlOf(name)}?v=${hash}`;
+const stored = (key) => caches.match(key, { cacheName: CACHE });
+const put = async (key, response) => (await caches.open(CACHE)).put(key, response);
+const alone = (work) => navigator.locks.request(CACHE, work);
+const within = (ms, promise) => Promise.race([promise, new Promise((giveUp) => setTimeout(giveUp, ms))]);
+
+// Manifests are kept under "current", under "coming" during an update, and under the id of each
+// page or worker, which stays with the version that it began with.
+const MANIFESTS = `${ROOT}unbraid/manifests/`;
+const readManifest = (id) => stored(MANIFESTS + id).then((found) => found?.json()).catch(() => undefined);
+const writeManifest = (id, manifest) => put(MANIFESTS + id, Response.json(manifest));
+
+// Files
+
+async function hashOf(blob) {
+  const digest = await crypto.subtle.digest("SHA-256", await blob.arrayBuffer());
+  return [...new Uint8Array(digest, 0, 8)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+// Some hosts rewrite pages, so a page also passes if it has its stamp and is not cut short.
+async function isRight(body, { hash, size, stamp }) {
+  if ((await hashOf(body)) === hash) return true;
+  const text = stamp ? await body.text() : "";
+  return text.includes(stamp) && (body.size >= size || /<\/html>\s*$/i.test(text));
+}
+
+async function download(name, file) {
+  // The second address gets past a stale copy in the browser's cache or a CDN's.
+  for (const [url, cache] of [[urlOf(name), "default"], [keyOf(name, file), "no-store"]]) {
+    const response = await fetch(url, { cache });
+    const body = await response.blob();
+    if (!response.ok || !(await isRight(body, file))) continue;
+    const headers = new Headers(response.headers);
+    for (const header of ["Content-Encoding", "Content-Length", "Vary"]) headers.delete(header);
+    return put(keyOf(name, file), new Response(body, { headers }));
+  }
+  throw new Error(`${name} is missing from the host, or is not the file that was bundled.`);
+}
+
+const downloads = new Map();
+
+async function store(name, file) {
+  const key = keyOf(name, file);
+  if (await stored(key)) return;
+  if (!downloads.has(key)) downloads.set(key, download(name, file).finally(() => downloads.delete(key)));
+  await downloads.get(key);
+}
 
 function needsCompat() {
   try {
@@ -17,57 +72,200 @@ function needsCompat() {
   }
 }
 
-async function install() {
-  const names = needsCompat() ? [...FILES, ...COMPAT] : FILES;
-  const cache = await caches.open(CACHE);
-  await cache.addAll(names.map((name) => new Request(ROOT + encodeURI(name), { cache: "no-cache" })));
-  await skipWaiting();
-}
-
-async function activate() {
-  const old = (await caches.keys()).filter((name) => name.startsWith(PREFIX) && name !== CACHE);
-  await Promise.all(old.map((name) => caches.delete(name)));
-  await clients.claim();
-}
-
-// A new deployment shows at once: until its own worker takes over, this one goes to the host.
-let isOutdated = false;
-
-async function checkVersion() {
-  const options = { cache: "no-store", signal: AbortSignal.timeout(HOST_MS) };
-  const response = await fetch(`${ROOT}unbraid/version.json`, options).catch(() => null);
-  const version = response?.ok ? await response.json().catch(() => VERSION) : VERSION;
-  isOutdated = version !== VERSION;
-  if (isOutdated) registration.update().catch(() => {});
-}
-
-async function respond(request) {
-  if (request.mode === "navigate") await checkVersion();
-  const address = request.url.replace(/[?#].*/, "").replace(/\/$/, "/index.html");
-  let response = !isOutdated && (await caches.match(address, { cacheName: CACHE, ignoreVary: true }));
-  if (!response) {
-    response = await fetch(request, { cache: "no-cache" });
-    if (!response.ok) return response;
-    // Large files that only some pages and browsers need are kept once they have been used.
-    const isApp = COMPAT.includes(address.slice(ROOT.length)) || address.endsWith(".whl");
-    if (isApp && !isOutdated && response.status === 200) {
-      await (await caches.open(CACHE)).put(address, response.clone()).catch(() => {});
+// Large files that few pages and browsers need are optional: they are kept once they have been used.
+async function storeAll(manifest, previous) {
+  const wasUsed = (name) => previous?.files[name] && stored(keyOf(name, previous.files[name]));
+  const pending = Object.entries(manifest.files);
+  const work = async () => {
+    while (pending.length) {
+      const [name, file] = pending.pop();
+      const isNeeded = !file.optional || (name.startsWith("unbraid/compat/") && needsCompat());
+      if (isNeeded || (await wasUsed(name))) await store(name, file);
     }
+  };
+  await Promise.all(Array.from({ length: DOWNLOADS }, work));
+}
+
+// A model is the last to be uploaded, and too large to fetch here. Its size and its start must do.
+async function checkUploaded(name, model) {
+  const response = await fetch(keyOf(name, model), { cache: "no-store" });
+  const length = response.headers.has("Content-Encoding") ? null : response.headers.get("Content-Length");
+  const [reader, pieces] = [response.body.getReader(), []];
+  for (let piece, size = 0; size < MODEL_START && (piece = (await reader.read()).value); size += piece.length) {
+    pieces.push(piece);
   }
+  reader.cancel();
+  const start = await hashOf(new Blob(pieces).slice(0, MODEL_START));
+  if (start !== model.hash || Number(length ?? model.size) !== model.size) {
+    throw new Error(`${name} is missing from the host, or is not the model that was bundled.`);
+  }
+}
+
+// Versions
+
+async function textAt(path) {
+  const response = await fetch(ROOT + path, { cache: "no-store" });
+  return response.ok ? response.text() : "";
+}
+
+function manifestIn(text) {
+  try {
+    const found = JSON.parse(text);
+    return found.application === "unbraid" ? found : null;
+  } catch {
+    return null;
+  }
+}
+
+// The host's manifest, if it has one, and whether its front page is now another site's. A host
+// that fails or has no front page may be down or in mid-upload.
+async function askHost() {
+  const [manifest, index] = await Promise.all([textAt("unbraid/version.json").then(manifestIn), textAt("index.html")]);
+  const front = index || (manifest ? "" : await textAt(""));
+  return { manifest, isAnotherSite: front !== "" && !front.includes("data-unbraid-stamp") };
+}
+
+function adopt(manifest) {
+  return alone(async () => {
+    const current = await readManifest("current");
+    await writeManifest("coming", manifest);
+    for (const [name, model] of Object.entries(current ? manifest.models : {})) {
+      if (JSON.stringify(model) !== JSON.stringify(current.models[name])) await checkUploaded(name, model);
+    }
+    await storeAll(manifest, current);
+    await writeManifest("current", manifest);
+  });
+}
+
+async function retire() {
+  // If the other site registers a script of the same name, Chromium would bring this one back.
+  await registration.update().catch(() => {});
+  await registration.unregister();
+  await caches.delete(CACHE);
+}
+
+async function follow({ manifest, isAnotherSite }) {
+  if (isAnotherSite) return retire();
+  const current = await readManifest("current");
+  if (!manifest || manifest.version === current?.version) return;
+  // A first visit has nothing to fall back on, so its files are stored as it asks for them.
+  await (current ? adopt(manifest) : writeManifest("current", manifest));
+}
+
+// unbraid 0.1.0 had a cache for each version.
+const oldCaches = async () => (await caches.keys()).filter((name) => name.startsWith(`unbraid-app ${ROOT} `));
+
+// Deletes the files that no version in use has.
+async function tidy() {
+  for (const name of await oldCaches()) await caches.delete(name);
+  const open = await clients.matchAll({ type: "all", includeUncontrolled: true });
+  const kept = new Set();
+  for (const id of ["current", "coming", ...open.map((client) => client.id)]) {
+    kept.add(MANIFESTS + id);
+    const files = (await readManifest(id))?.files ?? {};
+    for (const [name, file] of Object.entries(files)) kept.add(new URL(keyOf(name, file)).href);
+  }
+  const cache = await caches.open(CACHE);
+  for (const { url } of await cache.keys()) if (!kept.has(url)) await cache.delete(url);
+}
+
+// Each page asks for this once it has loaded.
+async function complete() {
+  if (!(await readManifest("current"))) await follow(await askHost());
+  await alone(async () => {
+    const current = await readManifest("current");
+    if (!current) throw new Error("unbraid/version.json is missing from the host.");
+    await tidy();
+    await storeAll(current);
+  });
+}
+
+// Requests
+
+// Gives the host's answer. A slow host or a long update holds the page up for a while only, and the
+// update then goes on behind it.
+async function update(event) {
+  const asking = askHost().catch(() => ({}));
+  const following = asking.then(follow).catch((error) => console.warn(`The site was not updated. ${error.message}`));
+  event.waitUntil(following);
+  const answer = await ((await readManifest("current")) ? within(ANSWER_MS, asking) : asking);
+  if (answer) await within(UPDATE_MS, following);
+  return answer;
+}
+
+const manifestOf = new Map();
+
+async function manifestFor({ request, clientId, resultingClientId }) {
+  const asker = request.mode === "navigate" ? "" : clientId;
+  const known = asker && (manifestOf.get(asker) ?? (await readManifest(asker)));
+  const manifest = known || (await readManifest("current"));
+  const id = resultingClientId || asker;
+  if (manifest && id && !manifestOf.has(id)) {
+    manifestOf.set(id, manifest);
+    await writeManifest(id, manifest).catch(() => {});
+  }
+  return manifest;
+}
+
+// Players ask for a part of a file in order to seek.
+async function partOf(response, range) {
+  const [, from, to] = range?.match(/^bytes=(\d+)-(\d*)$/) ?? [];
+  if (!from) return response;
+  const whole = await response.blob();
+  const part = whole.slice(Number(from), to ? Number(to) + 1 : undefined);
+  const headers = new Headers(response.headers);
+  const span = part.size ? `${from}-${Number(from) + part.size - 1}` : "*";
+  headers.set("Content-Range", `bytes ${span}/${whole.size}`);
+  return new Response(part, { status: part.size ? 206 : 416, headers });
+}
+
+// The stored file at an address, which is read as static hosts read it.
+async function fromStore(request, { files }) {
+  const { origin, pathname, search } = new URL(request.url);
+  const path = decodeURIComponent((origin + pathname).slice(ROOT.length));
+  const has = (name) => Object.hasOwn(files, name);
+  const name = [path.replace(/(^|\/)$/, "$1index.html"), `${path}.html`].find(has);
+  if (!name) return has(`${path}/index.html`) && Response.redirect(`${origin}${pathname}/${search}`);
+  await store(name, files[name]);
+  return partOf(await stored(keyOf(name, files[name])), request.headers.get("Range"));
+}
+
+async function respond(event) {
+  const { request } = event;
+  if (request.mode === "navigate" && (await update(event))?.isAnotherSite) {
+    return fetch(request, { cache: "reload" });
+  }
+  const manifest = await manifestFor(event);
+  const kept = manifest && (await fromStore(request, manifest).catch(() => null));
+  const response = kept || (await fetch(request, { cache: "no-cache" }));
+  if (!response.ok) return response;
   const headers = new Headers(response.headers);
   headers.set("Cross-Origin-Opener-Policy", "same-origin");
   headers.set("Cross-Origin-Embedder-Policy", "require-corp");
-  // Browsers insist on these types, and some hosts do not know them.
-  if (address.endsWith(".mjs")) headers.set("Content-Type", "text/javascript");
-  if (address.endsWith(".wasm")) headers.set("Content-Type", "application/wasm");
+  const type = TYPES[new URL(request.url).pathname.split(".").pop()];
+  if (type) headers.set("Content-Type", type);
   return new Response(response.body, { status: response.status, headers });
 }
 
+// The worker of unbraid 0.1.0 stays until this one can do without it.
+async function install() {
+  if ((await oldCaches()).length) {
+    const { manifest } = await askHost();
+    if (!manifest) throw new Error("The upload is not finished.");
+    await adopt(manifest);
+  }
+  await skipWaiting();
+}
+
 addEventListener("install", (event) => event.waitUntil(install()));
-addEventListener("activate", (event) => event.waitUntil(activate()));
+addEventListener("activate", (event) => event.waitUntil(clients.claim()));
+addEventListener("message", (event) => {
+  if (event.data !== "unbraid: complete") return;
+  const reply = (problem) => event.ports[0].postMessage(problem);
+  event.waitUntil(complete().then(() => reply(""), (error) => reply(error.message)));
+});
 addEventListener("fetch", (event) => {
   const { method, url } = event.request;
-  if (method === "GET" && url.startsWith(ROOT) && !url.startsWith(`${ROOT}models/`)) {
-    event.respondWith(respond(event.request));
-  }
+  const isModel = new URL(url).pathname.endsWith(".gguf"); // Models have a cache of their own.
+  if (method === "GET" && url.startsWith(ROOT) && !isModel) event.respondWith(respond(event));
 });

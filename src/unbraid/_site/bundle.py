@@ -1,20 +1,25 @@
 """Writes a site as static files, with the service worker that isolates it and keeps it offline."""
 
+import hashlib
+import io
 import json
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from unbraid._errors import UsageError
 from unbraid._resources import WEB
+from unbraid._site import markup
 from unbraid._site.cache import digest
-from unbraid._site.contents import Contents
+from unbraid._site.contents import MANIFEST, REGISTER, Contents
+from unbraid._site.private import RECORD
+from unbraid._site.selection import SERVICE_WORKER
 
-_RECORD = ".unbraid-site.json"
-_NOT_APP = re.compile(r"models/|unbraid/compat/|unbraid-.*\.whl$")
-_HEAD = re.compile(
-    rb"<meta\s+charset[^>]*>|<head(?:\s[^>]*)?>|<!doctype[^>]*>|^(?:\xef\xbb\xbf)?", re.IGNORECASE
-)
+_OPTIONAL = re.compile(r"unbraid/compat/|unbraid-[^/]*\.whl$")
+_MODEL_START = 1 << 20
+# GitHub Pages must not run Jekyll on the files, nor Git change their line ends.
+_FOR_HOSTS = {".nojekyll": b"", ".gitattributes": b"* -text\n"}
 
 
 def owned_files(folder: Path) -> list[str]:
@@ -22,7 +27,7 @@ def owned_files(folder: Path) -> list[str]:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return []
     try:
-        names = json.loads((folder / _RECORD).read_bytes())["files"]
+        names = json.loads((folder / RECORD).read_bytes())["files"]
         return [
             name for name in names if (folder / name).resolve().is_relative_to(folder.resolve())
         ]
@@ -40,42 +45,58 @@ def write(folder: Path, contents: Contents) -> None:
         raise UsageError(
             f"{folder} holds the bundle's own source, {inside[0]}. Choose another folder."
         )
-    contents = _with_service_worker(contents)
+    if SERVICE_WORKER not in contents:  # Otherwise the site has its own.
+        contents = _with_service_worker(contents)
+    contents = contents | {
+        name: text
+        for name, text in _FOR_HOSTS.items()
+        if name in owned or not (folder / name).exists()
+    }
     for name in contents:
-        if name not in owned and (folder / name).exists():
+        if name not in owned and (folder / name).is_file():
             raise UsageError(f"{folder / name} was not written by `unbraid bundle`. Move it away.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _RECORD).write_text(json.dumps({"files": sorted({*owned, *contents})}))
+    (folder / RECORD).write_text(json.dumps({"files": sorted({*owned, *contents})}))
     for name in owned:
         (folder / name).unlink(missing_ok=True)
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):  # It is not empty.
+                (folder / parent).rmdir()
     for name, source in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(source, bytes):
             (folder / name).write_bytes(source)
         else:
             shutil.copyfile(source, folder / name)
-    (folder / _RECORD).write_text(json.dumps({"files": sorted(contents)}))
+    (folder / RECORD).write_text(json.dumps({"files": sorted(contents)}))
 
 
 def _is_inside(source: Path | bytes, folder: Path) -> bool:
     return isinstance(source, Path) and source.resolve().is_relative_to(folder.resolve())
 
 
-def _bytes(source: Path | bytes) -> bytes:
-    return source if isinstance(source, bytes) else source.read_bytes()
-
-
 def _with_service_worker(contents: Contents) -> Contents:
-    contents = {**contents, "unbraid/register.js": WEB / "offline/register.js", ".nojekyll": b""}
-    for name, source in contents.items():
-        if name.endswith((".html", ".htm")):
-            page = _bytes(source)
-            at = max(match.end() for match in _HEAD.finditer(page[:1024]))
-            script = f'\n<script src="{"../" * name.count("/")}unbraid/register.js"></script>'
-            contents[name] = page[:at] + script.encode() + page[at:]
-    app = [name for name in contents if not (_NOT_APP.match(name) or name.startswith("."))]
-    worker = (WEB / "offline/service-worker.js").read_bytes()
-    version = digest(worker, *app, *(_bytes(contents[name]) for name in app))
-    header = f"const VERSION = {json.dumps(version)};\nconst FILES = {json.dumps(app)};\n"
-    contents["unbraid/version.json"] = json.dumps(version).encode()
-    return {**contents, "service-worker.js": header.encode() + worker}
+    """The site with its worker, its manifest, and the script in each page that starts them."""
+    contents = {**contents, REGISTER: WEB / "offline/register.js"}
+    files: dict[str, dict[str, object]] = {}
+    models = {}
+    for name, source in sorted(contents.items()):
+        if name.endswith(".gguf"):
+            models[name] = _entry(source, _MODEL_START)
+            continue
+        stamp = ""
+        if isinstance(source, bytes):
+            contents[name], stamp = markup.with_registration(source)
+        notes = {"stamp": stamp, "optional": bool(_OPTIONAL.match(name))}
+        files[name] = _entry(contents[name]) | {key: note for key, note in notes.items() if note}
+    version = digest(json.dumps([files, models]))
+    manifest = {"application": "unbraid", "version": version, "files": files, "models": models}
+    worker = WEB / "offline" / SERVICE_WORKER
+    return {**contents, SERVICE_WORKER: worker, MANIFEST: json.dumps(manifest).encode()}
+
+
+def _entry(source: Path | bytes, hashed: int = -1) -> dict[str, object]:
+    """A file's size, and the hash of its first `hashed` bytes or of all."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
+        sha256 = hashlib.sha256(stream.read(hashed)).hexdigest()
+        return {"hash": sha256[:16], "size": stream.seek(0, io.SEEK_END)}

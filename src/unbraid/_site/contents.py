@@ -1,21 +1,23 @@
 """What a site holds: each address, and the file or the bytes behind it."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from unbraid._errors import UsageError
 from unbraid._resources import WEB
-from unbraid._site import models, vendored, wheels
+from unbraid._site import markup, models, vendored, wheels
 from unbraid._site.cache import node_modules
 from unbraid._site.compiler import compiled, with_bytecode
 from unbraid._site.packages import fetch, is_pinned, lock_entries, pyodide_info
+from unbraid._site.selection import Selection, select
 
 Contents = dict[str, Path | bytes]
 _PYODIDE = ("pyodide.mjs", "pyodide.js", "pyodide.asm.mjs", "pyodide.asm.wasm")
-_REFERENCE = re.compile(r"""["']((?:\./)?[\w][\w./ -]*\.\w+)["']""")
-_TEXT = (".html", ".htm", ".toml", ".json", ".css", ".js")
+_STATUS = {"unbraid/status.js": WEB / "offline/status.js"}
+LOCK = "pyodide/pyodide-lock.json"
+OFFLINE = REGISTER, MANIFEST = "unbraid/register.js", "unbraid/version.json"
+"""The addresses that a bundle adds."""
 
 
 def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> Contents:
@@ -32,7 +34,7 @@ def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> C
     contents |= {f"pyodide/{path.name}": path for path in python}
     info["unbraid"] = {"models": {model.name: model.entry() for model in carried}}
     lock = {"info": info, "packages": lock_entries(python[1:], packages)}
-    contents["pyodide/pyodide-lock.json"] = json.dumps(lock, indent=1).encode()
+    contents[LOCK] = json.dumps(lock, indent=1).encode()
     folders = {
         "pyscript": npm / "@pyscript/core/dist",
         "unbraid/bridge": WEB / "bridge",
@@ -50,26 +52,32 @@ def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> C
     return contents
 
 
-def pages(page: Path | None) -> Contents:
-    """The demo, or the user's folder, or the user's page with the files beside it that it names."""
+def pages(
+    page: Path | None,
+    beside: Contents | None = None,
+    output: Path | None = None,
+    report: Callable[[Selection], object] = lambda _: None,
+) -> Contents:
+    """The demo, or the user's folder, or the user's page with the files that it names.
+
+    `beside` is the rest of the site, and `output` the folder that it will be written to. `report`
+    is told which of the user's files were taken.
+    """
     if page is None:
-        examples = {
-            f"examples/{name}": path for name, path in wheels.files_in(WEB / "examples").items()
-        }
-        return {**wheels.files_in(WEB / "demo"), **examples}
-    if page.is_dir():
-        if not (page / "index.html").is_file():
-            raise UsageError(f"The folder {page} has no index.html.")
-        return {**wheels.files_in(page)}
-    if not page.is_file():
-        raise UsageError(f"The page {page} does not exist.")
-    contents: Contents = {"index.html": page, page.name: page}
-    pending = [page]
-    while pending:
-        for name in _REFERENCE.findall(pending.pop().read_text(encoding="utf-8", errors="replace")):
-            name = name.removeprefix("./")
-            path = page.parent / name
-            if name not in contents and "/." not in name and path.is_file():
-                contents[name] = path
-                pending += [path] if path.suffix in _TEXT else []
-    return contents
+        examples = wheels.files_in(WEB / "examples").items()
+        files = wheels.files_in(WEB / "demo") | {f"examples/{name}": at for name, at in examples}
+        selection = Selection(files, {name for name in files if name.endswith(".html")})
+    else:
+        lock = (beside or {}).get(LOCK, b'{"packages": {}}')
+        packages = json.loads(bytes_of(lock))["packages"]
+        selection = select(page, {*(beside or ()), *_STATUS, *OFFLINE}, packages, output)
+        report(selection)
+    prepared = {
+        name: markup.prepared(name, selection.files[name].read_bytes()) for name in selection.pages
+    }
+    return {**selection.files, **prepared, **_STATUS}
+
+
+def bytes_of(source: Path | bytes) -> bytes:
+    """What is at an address."""
+    return source if isinstance(source, bytes) else source.read_bytes()

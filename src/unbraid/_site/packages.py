@@ -53,6 +53,16 @@ def is_pinned(wheel: Path) -> bool:
     return any(Requirement(pin).name == name for pin in (_MARKUPSAFE, *_PINNED))
 
 
+def _markupsafe() -> Path:
+    """A folder with a pure wheel of MarkupSafe, which its source builds without a C compiler."""
+
+    def build(folder: Path) -> None:
+        pip = (sys.executable, "-m", "pip", "wheel", "--no-cache-dir", "--no-binary", "markupsafe")
+        run(*pip, "-w", folder, _MARKUPSAFE, env={"CC": "false"})
+
+    return cached("markupsafe", _MARKUPSAFE, "Building MarkupSafe", build)
+
+
 def fetch(extra: Iterable[str] = ()) -> list[Path]:
     """Wheels that run under Pyodide: unbraid's own needs, and `extra` with theirs."""
     wanted = (_MARKUPSAFE, *_PINNED, *sorted(extra))
@@ -60,9 +70,6 @@ def fetch(extra: Iterable[str] = ()) -> list[Path]:
     platform = f"pyemscripten_{info['abi_version']}_wasm32"
 
     def download(folder: Path) -> None:
-        # MarkupSafe publishes no such wheel. Without a C compiler, its source builds a pure one.
-        build = ("wheel", "--no-cache-dir", "--no-binary", "markupsafe", "-w", folder, _MARKUPSAFE)
-        run(sys.executable, "-m", "pip", *build, env={"CC": "false"})
         pip = (sys.executable, "-P", Path(__file__).with_name("pip_for.py"), markers)
         kind = (
             "--only-binary",
@@ -72,7 +79,7 @@ def fetch(extra: Iterable[str] = ()) -> list[Path]:
             "--platform",
             platform,
         )
-        run(*pip, "download", *kind, "--find-links", folder, "-d", folder, *wanted)
+        run(*pip, "download", *kind, "--find-links", _markupsafe(), "-d", folder, *wanted)
 
     own_wheels = [Path(name).read_bytes() for name in wanted if Path(name).is_file()]
     key = digest(markers, platform, *wanted, *own_wheels)

@@ -5,16 +5,20 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from unbraid._errors import UnbraidError
 from unbraid._site.contents import Contents
+from unbraid._site.references import HTML
 
 HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -26,21 +30,34 @@ _TYPES = {"js": "text/javascript", "mjs": "text/javascript", "wasm": "applicatio
 
 
 @contextmanager
-def serving(contents: Callable[[], Contents], port: int = 0) -> Iterator[str]:
-    """Serve in the background, and give the address. Port 0 is any free one."""
+def serving(
+    contents: Callable[[], Contents], port: int = 0, refresh: Callable[[], object] = lambda: None
+) -> Iterator[str]:
+    """Serve in the background, and give the address. Port 0 is any free one.
+
+    `refresh` is called before a page is served, and before a file is said to be missing.
+    """
 
     def respond(request: Request) -> Response:
         name = request.path_params["name"]
         name += "index.html" if not name or name.endswith("/") else ""
+        name += ".html" if name not in contents() and f"{name}.html" in contents() else ""
+        try:
+            if name.lower().endswith(HTML) or name not in contents():
+                refresh()
+        except (UnbraidError, OSError) as error:
+            return PlainTextResponse(str(error), 500, HEADERS)
         source = contents().get(name)
+        if source is None and f"{name}/index.html" in contents():
+            return RedirectResponse(f"/{quote(name)}/", headers=HEADERS)
+        if source is None or (isinstance(source, Path) and not source.is_file()):
+            return PlainTextResponse("Not found", 404, HEADERS)
         kind = _TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
-        if source is None:
-            return Response("Not found", 404, HEADERS)
+        # Starlette would add a charset, which would overrule the one that a page declares.
+        headers = HEADERS | {"Content-Type": kind or "application/octet-stream"}
         if isinstance(source, bytes):
-            return Response(source, headers=HEADERS, media_type=kind)
-        response = FileResponse(
-            source, headers=HEADERS, media_type=kind or "application/octet-stream"
-        )
+            return Response(source, headers=headers)
+        response = FileResponse(source, headers=headers)
         response.chunk_size = 1 << 20
         return response
 

@@ -1,0 +1,50 @@
+"""Tells the files and folders that must not be published with a page."""
+
+import re
+from pathlib import Path
+
+RECORD = ".unbraid-site.json"
+"""The list of its own files that `unbraid bundle` leaves in a folder."""
+
+_SECRET_NAME = re.compile(
+    r"""
+    (.*\.)?env | .*\.env\..* | id_(rsa|dsa|ecdsa|ed25519).*
+    | .*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfstate|tfvars)
+    | (.*[-_.])?(secrets?|credentials?|passwords?|api[-_]?keys?|service[-_]?account)
+      ([-_][^.]*)?((\..*)?\.(json|toml|ya?ml|txt|csv|ini|cfg|conf|py))?
+    | (.*[-_.])?token(\.(json|txt))?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_PRIVATE_KEY = re.compile(
+    rb"PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([\w+/]{20}|Proc-Type|Version|Comment)"
+    rb"|^PuTTY-User-Key-File"
+)
+_KEY_SEARCH_BYTES = 1 << 16
+
+
+def folder_problem(folder: Path, is_linked: bool = False) -> str:
+    """Why a folder is left out, or nothing. A page may link to a file in `node_modules`."""
+    if folder.name.startswith("."):
+        return "is hidden"
+    if (folder / RECORD).exists() or (folder / "unbraid/version.json").exists():
+        return "is a bundle"
+    if (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir():
+        return "is a Python environment"
+    if folder.name in ("venv", "site-packages", "node_modules", "__pycache__") and not is_linked:
+        return "holds installed or cached files"
+    return ""
+
+
+def file_problem(file: Path, is_linked: bool = False) -> str:
+    """Why a file is left out, or nothing. A page that links to a file overrules its name."""
+    if file.name.startswith("."):
+        return "is hidden"
+    with file.open("rb") as stream:
+        if _PRIVATE_KEY.search(stream.read(_KEY_SEARCH_BYTES)):
+            return "holds a private key"
+    if is_linked:
+        return ""
+    if file.name.endswith(("~", ".bak", ".orig", ".swp")):
+        return "is a backup"
+    return "may hold secrets" if _SECRET_NAME.fullmatch(file.name) else ""

@@ -1,0 +1,71 @@
+// `unbraid serve` and `unbraid bundle` put this into every page, so that the page is never blank
+// without a reason. It shows that Python is starting, why it could not, and how far a model has loaded.
+
+(() => {
+  const QUIET_MS = 500; // What ends sooner than this is not shown.
+  const BOX = `all: initial; position: fixed; z-index: 2147483647; left: 12px; bottom: 12px; padding: 8px 12px;
+    max-width: calc(100vw - 50px); border: 1px solid; border-radius: 6px; background: Canvas; color: CanvasText;
+    font: 14px/1.4 system-ui, sans-serif; overflow-wrap: anywhere;`;
+
+  const make = (tag, style) => {
+    const element = document.createElement(tag);
+    element.style.cssText = style;
+    return element;
+  };
+  const words = document.createTextNode("");
+  const bar = make("progress", "display: block; width: 100%; min-width: 200px;");
+  const progress = make("label", `${BOX} pointer-events: none;`);
+  const failure = make("div", `${BOX} color: #900; background: #fee; white-space: pre-wrap; max-height: 60vh; overflow: auto;`);
+  progress.append(words, bar);
+  progress.id = "unbraid-progress";
+  failure.id = "unbraid-error";
+  failure.setAttribute("role", "alert");
+
+  let timer = null;
+
+  function showProgress(text, fraction) {
+    words.data = text;
+    if (fraction === undefined) bar.removeAttribute("value");
+    else bar.value = fraction;
+    timer ??= setTimeout(() => document.body?.append(progress), QUIET_MS);
+  }
+
+  function hideProgress() {
+    clearTimeout(timer);
+    timer = null;
+    progress.remove();
+  }
+
+  // `unbraid.load` calls this when it has no `on_progress`.
+  globalThis.unbraidProgress = (stage, loaded, total) => {
+    if (stage === "ready") return hideProgress();
+    const doing = stage === "download" ? "Downloading the model" : "Starting the model";
+    const megabytes = (bytes) => Math.round(bytes / 1e6).toLocaleString("en");
+    const count = `${megabytes(loaded)}${total ? ` of ${megabytes(total)}` : ""} MB`;
+    showProgress(`${doing}: ${count}`, total ? loaded / total : undefined);
+  };
+
+  // Once Python runs, PyScript shows errors itself.
+  let hasStarted = false;
+
+  function fail(message) {
+    if (hasStarted || !document.querySelector("script[type=py], py-script")) return;
+    const name = message.match(/No known package with name '(.+)'/)?.[1];
+    const cause = name ? `The package ${name} is not in this site. Build it with --package ${name}.` : message;
+    hideProgress();
+    failure.textContent = `Python could not start. ${cause}`;
+    document.body.append(failure);
+  }
+
+  addEventListener("py:progress", ({ detail }) => {
+    if (hasStarted) return;
+    hasStarted = detail === "Loaded Pyodide";
+    failure.remove();
+    if (hasStarted) hideProgress();
+    else showProgress("Starting Python…");
+  });
+  addEventListener("unhandledrejection", ({ reason }) => fail(String(reason?.message ?? reason)));
+  addEventListener("error", ({ target }) => {
+    if (/pyscript.*\.js/.test(target.src)) fail(`${target.src} could not be fetched.`);
+  }, true);
+})();
