@@ -306,8 +306,9 @@ def test_a_site_and_a_visitor_of_version_0_1_0_are_updated(tab, host, deploy, no
 
 def readmes_page():
     page = re.search(r"```html\n(.*?)```", (WEB.parent / "README.md").read_text(), re.DOTALL)[1]
-    assert "max_tokens=" in page
-    return page.replace("max_tokens=", "temperature=0, max_tokens=")
+    page, count = re.subn(r"max_tokens=\d+", "max_tokens=8, temperature=0", page)
+    assert count == 1
+    return page.replace("smollm2_135m)", "smollm2_135m, threads=1)")
 
 
 def test_the_readmes_page_shows_progress_and_works_offline(tab, host, deploy):
@@ -327,13 +328,20 @@ def test_the_readmes_page_shows_progress_and_works_offline(tab, host, deploy):
     tab.until_text("Paris")
 
 
-@pytest.mark.parametrize("where", ["", "worker"], ids=["main", "worker"])
-def test_a_missing_package_is_named_in_the_page(tab, host, deploy, capsys, where):
-    page = readmes_page().replace('["unbraid"]', '["unbraid", "numpy"]')
-    deploy({"my.html": page.replace('type="py"', f'type="py" {where}')}, page="my.html")
+def test_a_missing_package_is_named_in_the_page(tab, host, deploy, capsys):
+    listed = readmes_page().replace('["unbraid"]', '["unbraid", "numpy"]')
+    imported = readmes_page().replace("import unbraid", "import numpy")
+    in_worker = ('type="py"', 'type="py" worker')
+    pages = {
+        "index.html": (listed, "The package numpy is not in this site"),
+        "listed.html": (listed.replace(*in_worker), "The package numpy is not in this site"),
+        "imported.html": (imported.replace(*in_worker), "No module named 'numpy'"),
+    }
+    deploy({name: page for name, (page, _) in pages.items()})
     assert "Add --package numpy" in capsys.readouterr().out
-    tab.open(host.app)
-    tab.until_text("The package numpy is not in this site")
+    for name, (_, error) in pages.items():
+        tab.open(host.app + name)
+        tab.until_text(error)
 
 
 def answers(page):

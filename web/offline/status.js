@@ -1,5 +1,5 @@
 // `unbraid serve` and `unbraid bundle` put this into every page, so that the page is never blank
-// without a reason. It shows that Python is starting, why it could not, and how far a model has loaded.
+// without a reason. It shows that Python is starting, why it failed, and how far a model has loaded.
 
 (() => {
   const QUIET_MS = 500; // What ends sooner than this is not shown.
@@ -45,16 +45,35 @@
     showProgress(`${doing}: ${count}`, total ? loaded / total : undefined);
   };
 
-  // Once Python runs, PyScript shows errors itself.
+  globalThis.unbraidError = (text) => {
+    hideProgress();
+    failure.textContent = text;
+    document.body.append(failure);
+  };
+
+  // PyScript shows the errors of running Python, but not a worker's. This function is sent to each
+  // worker as text, so it can use nothing from around it.
+  const reportErrors = ({ io, config }, { window }) => {
+    const { stderr } = io;
+    io.stderr = (error, ...rest) => {
+      if (error instanceof Error && !config.plugins?.includes("!error")) window?.unbraidError(error.message);
+      return stderr(error, ...rest);
+    };
+  };
+
+  // The page has been parsed by now, and its modules have not run yet.
+  document.addEventListener("readystatechange", () => {
+    const core = document.querySelector('script[src*="pyscript"][src$="core.js"]');
+    if (core) import(core.src).then(({ hooks }) => hooks.worker.onReady.add(reportErrors));
+  }, { once: true });
+
   let hasStarted = false;
 
   function fail(message) {
     if (hasStarted || !document.querySelector("script[type=py], py-script")) return;
     const name = message.match(/No known package with name '(.+)'/)?.[1];
     const cause = name ? `The package ${name} is not in this site. Build it with --package ${name}.` : message;
-    hideProgress();
-    failure.textContent = `Python could not start. ${cause}`;
-    document.body.append(failure);
+    globalThis.unbraidError(`Python could not start. ${cause}`);
   }
 
   addEventListener("py:progress", ({ detail }) => {
