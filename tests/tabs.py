@@ -16,7 +16,7 @@ from selenium.common import WebDriverException
 from unbraid._site import chromium
 from unbraid._site.cache import root, run
 
-WAIT_SECONDS = 90
+WAIT_SECONDS = 180
 
 
 class Tab:

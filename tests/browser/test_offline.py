@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from hosts import static_host
+from manual import blocks
 from pages import ask, button, open_demo
 from playwright.sync_api import expect
 from sites import small_platform, write_files
@@ -304,15 +305,15 @@ def test_a_site_and_a_visitor_of_version_0_1_0_are_updated(tab, host, deploy, no
     assert shown(tab, host) == "new,new"
 
 
-def readmes_page():
-    page = re.search(r"```html\n(.*?)```", (WEB.parent / "README.md").read_text(), re.DOTALL)[1]
+def manuals_page():
+    page = next(page for page in blocks("html").values() if "capital of France" in page)
     page, count = re.subn(r"max_tokens=\d+", "max_tokens=8, temperature=0", page)
     assert count == 1
     return page.replace("smollm2_135m)", "smollm2_135m, threads=1)")
 
 
-def test_the_readmes_page_shows_progress_and_works_offline(tab, host, deploy):
-    page = readmes_page().replace("chat = ", 'display("Grèce 你好")\nchat = ', 1)
+def test_the_manuals_page_shows_progress_and_works_offline(tab, host, deploy):
+    page = manuals_page().replace("chat = ", 'display("Grèce 你好")\nchat = ', 1)
     deploy({"my.html": page}, page="my.html")
     host.cut_at = 20 << 20
     host.may_close.clear()
@@ -329,8 +330,8 @@ def test_the_readmes_page_shows_progress_and_works_offline(tab, host, deploy):
 
 
 def test_a_missing_package_is_named_in_the_page(tab, host, deploy, capsys):
-    listed = readmes_page().replace('["unbraid"]', '["unbraid", "numpy"]')
-    imported = readmes_page().replace("import unbraid", "import numpy")
+    listed = manuals_page().replace('["unbraid"]', '["unbraid", "numpy"]')
+    imported = manuals_page().replace("import unbraid", "import numpy")
     in_worker = ('type="py"', 'type="py" worker')
     pages = {
         "index.html": (listed, "The package numpy is not in this site"),
@@ -385,7 +386,7 @@ def test_isolated_then_redeployed_then_offline(page, host, tmp_path, monkeypatch
 
 
 def test_the_compat_build_comes_from_the_site_and_works_offline(page, host, deploy):
-    deploy({"index.html": readmes_page()})
+    deploy({"index.html": manuals_page()})
     page.add_init_script("delete WebAssembly.Suspending")
     tab = ChromiumTab(page)
     tab.open(host.app)

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
-import tinycss2  # type: ignore[import-untyped, unused-ignore]
+import tinycss2
 import tree_sitter_javascript
 import tree_sitter_python
 from selectolax.lexbor import LexborHTMLParser, LexborNode
