@@ -67,9 +67,7 @@ def calls_in(message):
 
 def _told(choice):
     message = choice.message
-    calls = [
-        (one.id, one.function.name, one.function.arguments) for one in message.tool_calls or ()
-    ]
+    calls = [(one.function.name, one.function.arguments) for one in message.tool_calls or ()]
     tokens = [one.token for one in choice.logprobs.content] if choice.logprobs else []
     texts = message.role, message.content or "", message.model_extra
     return choice.index, choice.finish_reason, texts, calls, tokens

@@ -154,6 +154,27 @@ async def test_the_usual_tool_loop(family):
     assert "Earl" in engine.prompts[1] and "Steeped." in engine.prompts[1]
 
 
+async def test_no_two_calls_share_an_id():
+    made = scripted(GREEN, GREEN)
+    replies = [await whole(made, HELLO, tools=TOOLS) for _ in range(2)]
+    assert len({reply.choices[0].message.tool_calls[0].id for reply in replies}) == 2
+
+
+async def test_a_model_without_tools_is_told_to_go_on_when_it_has_to_call_one():
+    plain = "{% for one in messages %}<|{{ one.role }}|>{{ one.content }}<|end|>{% endfor %}"
+    template = plain + "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    engine = ScriptedEngine([GREEN] * 3 + ["Done."], chat_template=template)
+    messages = list(HELLO)
+    for tool_choice in ("required", "required", "required", "auto"):
+        reply = await whole(client(engine), messages, tools=TOOLS, tool_choice=tool_choice)
+        message = reply.choices[0].message
+        messages.append(message)
+        for made in message.tool_calls or ():
+            messages.append({"role": "tool", "tool_call_id": made.id, "content": "Steeped."})
+    assert [prompt.count("Do not repeat") for prompt in engine.prompts] == [0, 1, 1, 0]
+    assert [prompt.count("in plain words") for prompt in engine.prompts] == [0, 0, 1, 3]
+
+
 async def test_a_number_in_a_call_keeps_its_digits():
     output = (
         '<tool_call>{"name": "pay", "arguments": {"sum": 0.12345678901234567890123}}</tool_call>'

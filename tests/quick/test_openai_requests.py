@@ -12,6 +12,7 @@ from openai.types.chat import completion_create_params as chat_params
 from openai_checks import refusal, whole
 
 from unbraid import Engine, Preset, Usage, UsageError
+from unbraid._backends.llama import LlamaBackend
 from unbraid._backends.protocol import ModelInfo
 from unbraid._decoding.requests import Chunk
 from unbraid.openai import client
@@ -23,10 +24,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The SDK says so 
 class Model:
     """A backend that notes its requests. One that stalls writes a word, and then never ends."""
 
-    def __init__(self, stalls=False):
+    def __init__(self, stalls=False, **info):
         self.requests, self.stalls = [], stalls
         self.has_stalled, self.has_stopped = asyncio.Event(), asyncio.Event()
-        self.client = client(Engine(self, ModelInfo(TEMPLATE, 4096), Preset("model")))
+        self.client = client(Engine(self, ModelInfo(TEMPLATE, 4096, **info), Preset("model")))
 
     async def complete(self, request):
         self.requests.append(request)
@@ -52,10 +53,15 @@ def answering(**json_schema):
     return {"type": "json_schema", "json_schema": {"name": "answer", **json_schema}}
 
 
+def picture(url):
+    return saying(role="user", content=[{"type": "image_url", "image_url": {"url": url}}])
+
+
 def saying(**message):
     return {"messages": [*HELLO, message]}
 
 
+PICTURE = "data:image/png;base64,VGVh"
 SAMPLING = {"temperature": 0.5, "top_p": 0.25, "presence_penalty": 1, "frequency_penalty": -0.5}
 SAMPLING |= {"max_tokens": 7, "seed": 3, "top_k": 5, "min_p": 0.125, "repeat_penalty": 1.5}
 HARMLESS = {
@@ -97,6 +103,7 @@ WRONG = [
     ("messages", saying(role="function", content="3")),
     ("messages", saying(role="user", content=[{"type": "input_audio", "input_audio": {}}])),
     ("messages", saying(role="user", content=[{"type": "file", "file": {"file_id": "f"}}])),
+    ("messages", picture(PICTURE)),  # This model cannot see.
     ("n", {"n": 0}),
     ("n", {"n": 10**9}),
     ("n", {"n": True}),
@@ -199,6 +206,20 @@ async def test_a_prompt_that_is_too_long(stream):
     assert (error.code, error.param) == ("context_length_exceeded", "messages")
 
 
+async def test_an_image_reaches_the_prompt_and_a_remote_one_is_refused():
+    model = Model(supports_images=True)
+    await model.ask(extra_body=picture(PICTURE))
+    assert list(model.requests[0].prompt.images) == [PICTURE]
+    error = await refusal(model.ask(extra_body=picture("https://elsewhere.invalid/tea.png")))
+    assert error.param == "messages" and "fetch_image" in error.message
+
+
+async def test_an_image_that_cannot_be_decoded_is_the_requests_fault():
+    info = ModelInfo(TEMPLATE, 4096, supports_images=True)
+    made = client(Engine(LlamaBackend(None, info), info, Preset("never reached")))
+    assert (await refusal(whole(made, **picture(PICTURE)))).code == "invalid_image"
+
+
 async def test_other_endpoints_say_what_there_is():
     made = Model().client
     for request in (
@@ -214,6 +235,13 @@ async def test_closing_a_stream_stops_the_model_even_before_it_is_read():
     model = Model(stalls=True)
     await (await model.ask(stream=True, n=2)).close()
     assert model.has_stopped.is_set() and len(model.requests) == 1
+
+
+async def test_closing_the_client_stops_its_streams():
+    model = Model(stalls=True)
+    async with model.client:
+        stream = await model.ask(stream=True)
+    assert model.has_stopped.is_set() and [chunk async for chunk in stream] == []
 
 
 async def test_leaving_a_streams_block_stops_the_model():
@@ -291,6 +319,15 @@ async def test_nothing_leaves_the_process_whatever_the_environment_says(monkeypa
 def test_what_is_not_an_engine_is_refused():
     with pytest.raises(UsageError, match=r"await load.*got str"):
         client("smollm2_135m")
+    with pytest.raises(UsageError, match="got NoneType"):
+        client()
+    with pytest.raises(UsageError, match=r"load_embedder.*got str"):
+        client(embedder="minilm")
+
+
+async def test_embeddings_need_an_embedder():
+    request = Model().client.embeddings.create(model="any", input="Tea")
+    assert "embedder=" in (await refusal(request, openai.NotFoundError)).message
 
 
 def test_openai_is_optional():

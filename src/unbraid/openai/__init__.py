@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from unbraid._engine.embedder import Embedder
 from unbraid._engine.engine import Engine
 from unbraid._errors import UsageError
 
@@ -11,15 +12,19 @@ if TYPE_CHECKING:
 __all__ = ["client"]
 
 
-def client(engine: Engine) -> "AsyncOpenAI":
-    """An `AsyncOpenAI` whose requests go to the engine, with no socket.
+def client(engine: Engine | None = None, *, embedder: Embedder | None = None) -> "AsyncOpenAI":
+    """An `AsyncOpenAI` whose requests go to an engine and an embedder, with no socket.
 
-    Closing the client leaves the engine open.
+    One of the two is enough. Closing the client leaves them open.
     """
-    if not isinstance(engine, Engine):
+    if not (isinstance(engine, Engine) or (engine is None and embedder is not None)):
         raise UsageError(
-            "client takes an engine, as from `await load(...)` or `await connect(...)`; "
-            f"got {type(engine).__name__}."
+            "client takes an engine, as from `await load(...)` or `await connect(...)`, "
+            f"and an embedder as `embedder=`; got {type(engine).__name__}."
+        )
+    if not isinstance(embedder, Embedder | None):
+        raise UsageError(
+            f"embedder must come from `await load_embedder(...)`; got {type(embedder).__name__}."
         )
     try:
         import httpx2
@@ -33,10 +38,11 @@ def client(engine: Engine) -> "AsyncOpenAI":
     from unbraid.openai._routes import Routes
     from unbraid.openai._transport import BASE_URL, Transport
 
+    transport = Transport(Routes(engine, embedder))
     return openai.AsyncOpenAI(
         api_key="unused",
         base_url=BASE_URL,
-        http_client=httpx2.AsyncClient(transport=Transport(Routes(engine)), trust_env=False),
+        http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
         # The defaults suit a network. A local model may be slow, and would fail the same way again.
         timeout=None,
         max_retries=0,

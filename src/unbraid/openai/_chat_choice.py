@@ -10,7 +10,7 @@ import json
 from contextlib import suppress
 
 from unbraid._events import Event, Logprob, ParseResult, ToolCall, Usage
-from unbraid.openai._completion import finish_reason, finite
+from unbraid.openai._completion import finish_reason, finite, new_id
 from unbraid.openai._errors import Json, failed, from_event
 
 
@@ -106,6 +106,7 @@ class ChatChoice:
 
     def _call(self, call: ToolCall) -> Json:
         (sent,) = ParseResult(tool_calls=[call]).to_message()["tool_calls"]
+        sent["id"] = new_id("call_")  # The engine's ids recur once a program trims its history.
         written = "".join(self._arguments)
         with suppress(ValueError):  # The model's own text keeps every digit of a number.
             if json.loads(written) == call.args:

@@ -42,7 +42,7 @@ class Completion:
     def __init__(self, kind: Kind, model: str, parameters: Parameters) -> None:
         self._kind = kind
         self._head = {
-            "id": kind.id_prefix + secrets.token_hex(12),
+            "id": new_id(kind.id_prefix),
             "created": int(time.time()),
             "model": model,
         }
@@ -93,6 +93,11 @@ class Completion:
             "total_tokens": read + written,
             "prompt_tokens_details": {"cached_tokens": cached},
         }
+
+
+def new_id(prefix: str) -> str:
+    """An id that nothing else has."""
+    return prefix + secrets.token_hex(12)
 
 
 def finish_reason(usage: Usage) -> str:

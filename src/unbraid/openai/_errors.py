@@ -25,6 +25,8 @@ def from_event(error: Error, prompt_param: str) -> ApiError:
     """The error for an engine's `error` event."""
     if error.prompt_tokens is not None:
         return ApiError(error.message, "context_length_exceeded", prompt_param)
+    if error.message.startswith("Image "):  # Its file is decoded only when the model is to read it.
+        return ApiError(error.message, "invalid_image", prompt_param)
     return failed(error.message)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from weakref import WeakSet
 
 import httpx2
 
@@ -21,6 +22,7 @@ class Transport(httpx2.AsyncBaseTransport):
 
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
+        self._streams: WeakSet[_EventStream] = WeakSet()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """Answer a request. A stream waits for its first chunk, as a refusal needs a status."""
@@ -36,7 +38,13 @@ class Transport(httpx2.AsyncBaseTransport):
             return _response(error.status, error.body)
         except TimeoutError:
             raise httpx2.ReadTimeout(_TIMED_OUT) from None
+        self._streams.add(events)
         return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=events)
+
+    async def aclose(self) -> None:
+        """Stop the streams that are still open."""
+        for stream in list(self._streams):
+            await stream.aclose()
 
 
 class _EventStream(httpx2.AsyncByteStream):
