@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -216,7 +217,8 @@ async def test_an_image_reaches_the_prompt_and_a_remote_one_is_refused():
 
 async def test_an_image_that_cannot_be_decoded_is_the_requests_fault():
     info = ModelInfo(TEMPLATE, 4096, supports_images=True)
-    made = client(Engine(LlamaBackend(None, info), info, Preset("never reached")))
+    unused_transport = SimpleNamespace(chunks=None)
+    made = client(Engine(LlamaBackend(unused_transport, info), info, Preset("model")))
     assert (await refusal(whole(made, **picture(PICTURE)))).code == "invalid_image"
 
 
