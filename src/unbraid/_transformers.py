@@ -4,11 +4,28 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unbraid._events import Event
+from unbraid._events import Event, Token
 from unbraid._parsing.format import TAGGED_JSON, Format, ThinkingTags
 from unbraid._parsing.parser import HasFormat, Parser, format_of
 from unbraid._parsing.scanner import Options
 from unbraid._streams import Stream
+
+
+class EscapedToken(Token):
+    """A token that says what its stream's prompt has escaped.
+
+    A transformer so learns it even through a generator of the user's, which has no `format`.
+    """
+
+    def __init__(self, text: str, escaped: str) -> None:
+        super().__init__(text)
+        self.escaped = escaped
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Token) and other.text == self.text
+
+    def __repr__(self) -> str:
+        return repr(Token(self.text))
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,11 @@ def _own_format(source: AsyncIterable[Event]) -> Format | None:
     return format if isinstance(format, Format) else None
 
 
+def _calls_another_way(format: Format) -> bool:
+    usual = TAGGED_JSON.kind, TAGGED_JSON.lead
+    return bool(format.tools) and any((one.kind, one.lead) != usual for one in format.own_calls[:1])
+
+
 class _Transformed(Stream):
     """Two transformers in a row become one parser, so their order cannot matter."""
 
@@ -87,9 +109,9 @@ class _Transformed(Stream):
         try:
             async for event in self.source:
                 if event.kind == "token":
-                    parser = parser or self.job.parser(
-                        reasoning_is_apart, self.escaped, self.is_last
-                    )
+                    if parser is None:
+                        escaped = event.escaped if isinstance(event, EscapedToken) else self.escaped
+                        parser = self.job.parser(reasoning_is_apart, escaped, self.is_last)
                     for parsed in parser.feed(event.text):
                         yield parsed
                     continue
@@ -124,9 +146,10 @@ def parse_tool_calls(
 ) -> Stream:
     """Turn calls into events: `<tool_call>{JSON}</tool_call>`, or all that `format` describes.
 
+    With no `format`, an engine's stream is read in its own, if its model calls tools another way.
     An engine stands for the format of the stream that it made, whatever it has generated since.
     """
-    known = None if format is None else format_of(format)
-    if hasattr(format, "generate"):
-        known = _own_format(source) or known
+    known, own = None if format is None else format_of(format), _own_format(source)
+    if own and (hasattr(format, "generate") or (format is None and _calls_another_way(own))):
+        known = own
     return _Transformed(source, _Job(calls=True, format=known, generate_id=generate_id))

@@ -177,12 +177,6 @@ async def test_asking_again_is_bounded():
     assert len(engine.prompts) == 3
 
 
-async def test_the_last_attempt_holds_a_number_to_its_form():
-    engine = ScriptedEngine(["12"] * 3)
-    assert (await engine.respond(HELLO, schema=SCHEMAS["small range"][0])).value in range(1, 6)
-    assert engine.prompts[2].count("must be smaller than or equal to 5") == 2
-
-
 async def test_a_validator_is_part_of_the_check():
     class Code(BaseModel):
         code: str
@@ -334,3 +328,13 @@ async def test_the_scripted_model_obeys_a_callers_grammar():
     assert (await respond("ab, A, cd.", grammar=grammar)).content == "ab, A."
     with pytest.raises(GenerationError, match="grammar"):
         await respond("a", grammar="root ::= (")
+
+
+@pytest.mark.parametrize(
+    ("limits", "meant"),
+    [({}, "19.99"), ({"minimum": 1, "maximum": 5}, "12"), ({"enum": [3]}, "-3")],
+)
+async def test_a_number_that_the_model_insists_on_is_never_bent_to_fit(limits, meant):
+    engine = ScriptedEngine([meant] * 3)
+    with pytest.raises(GenerationError, match="does not fit the schema"):
+        await engine.respond(HELLO, schema={"type": "integer", **limits})

@@ -28,7 +28,7 @@ class Attempt:
     ) -> None:
         self.prompt = prompt
         self.demands = demands
-        self.is_last = is_last
+        self._is_last = is_last
         """The model will not be asked again."""
         self.raw = ""
         self.parser = Parser(prompt.format)
@@ -166,7 +166,7 @@ class Attempt:
         self.calls.append(call)
         problem = problem_with(call, self.demands.tools) if self._checks else ""
         # Once a sound call is out, the caller may have acted on it, so the reply has to stand.
-        if problem and len(self.calls) == 1 and not (self.is_last or self.cut_off):
+        if problem and len(self.calls) == 1 and not (self._is_last or self.cut_off):
             self.refused_call = call
         if call.error or not problem:
             return call

@@ -132,7 +132,7 @@ class Steering:
         """What the template writes before an answer, if anything, and then the value."""
         format, answer = self._format, self._demands.answer
         assert answer is not None
-        value = sequence(SPACE, Json.of(answer.schema, exact_numbers=self._attempt.is_last))
+        value = sequence(SPACE, Json.of(answer.schema))
         if channels := format.channels:
             return [sequence(channels.channel + channels.answer + channels.message), value]
         if format.dropped:
@@ -144,8 +144,8 @@ class Steering:
         return SPACE if self._attempt.raw and not self._format.channels else NOTHING
 
     def _call(self) -> Call:
-        syntax, exact = self._format.own_calls[0], self._attempt.is_last
-        options = {"quote": syntax.quote, "python_words": True, "exact_numbers": exact}
+        syntax = self._format.own_calls[0]
+        options = {"quote": syntax.quote, "python_words": True}
         tools = self._demands.tools.values()
         values = tuple((tool.name, Json.of(tool.parameters, **options)) for tool in tools)
         return Call(syntax, values, self._format.calls_before)

@@ -58,11 +58,6 @@ class Json(Derived):
     """A marker that stands on both sides of raw strings. Keys are then bare."""
     python_words: bool = False
     """`True`, `False` and `None` are allowed too."""
-    exact_numbers: bool = False
-    """An integer or a listed number has to end where its schema says.
-
-    Otherwise it may run on, so that 12 in place of 1 to 5 is seen and refused, and is not cut to 1.
-    """
 
     @classmethod
     def of(cls, schema: Schema, **options: Any) -> "Json":
@@ -87,9 +82,9 @@ class Json(Derived):
         """A value of one type."""
         listed = listed_values(kind, shape)
         if kind == "number" and shape.get("format") == "decimal":
-            return sequence(self._number(kind, listed), "" if self.exact_numbers else _THOUSANDS)
+            return sequence(_number(listed), _THOUSANDS)
         if kind in ("integer", "number"):
-            return self._number(kind, listed)
+            return _number(listed)
         if listed is not None and kind in ("array", "object"):
             return choice(*(self._exactly(one) for one in listed))
         if listed is not None:
@@ -107,14 +102,6 @@ class Json(Derived):
             in_json(ANY_CHARACTER), *room_for(shape, "Length")
         )
         return sequence('"', text, '"')
-
-    def _number(self, kind: str, listed: list[Any] | None) -> Constraint:
-        if listed is None:
-            is_whole = self.exact_numbers and kind == "integer"
-            return sequence(optional("-"), _WHOLE_PART, "" if is_whole else _NUMBER_END)
-        whole = [int(one) for one in listed if one == int(one)]
-        start = one_of(map(dumps, listed + whole))
-        return start if self.exact_numbers else sequence(start, optional(_DIGITS), _NUMBER_END)
 
     def _spellings(self, value: Any) -> list[str]:
         if not isinstance(value, str):
@@ -238,3 +225,12 @@ def _other_key(keys: list[str], allowed: Character, spell: Spell) -> Constraint:
     )
     ends = [] if "" in keys else [""]
     return choice(sequence(spell(unlike), Repeat(spell(allowed))), *alike, *ends)
+
+
+def _number(listed: list[Any] | None) -> Constraint:
+    """A number may run on, so that 19.99 as an integer, or 12 of 1 to 5, is seen and refused."""
+    if listed is None:
+        return sequence(optional("-"), _WHOLE_PART, _NUMBER_END)
+    whole = [int(one) for one in listed if one == int(one)]
+    sizes = one_of(dumps(one).removeprefix("-") for one in listed + whole)
+    return sequence(optional("-"), sizes, optional(_DIGITS), _NUMBER_END)

@@ -8,6 +8,7 @@ from unbraid._decoding.requests import Chunk, Request
 from unbraid._engine.queue import Queue
 from unbraid._events import Error, Event, Reading, Token
 from unbraid._streams import Stream
+from unbraid._transformers import EscapedToken
 
 
 class Generation(Stream):
@@ -36,12 +37,16 @@ class _Relay:
             self._events.append(chunk)
             return None
         self._events += [chunk.logprob] if chunk.logprob else []
-        self._events += [Token(text) for text in (self._opening, chunk.text) if text]
+        self._events += [self._token(text) for text in (self._opening, chunk.text) if text]
         self._opening = ""
         if chunk.usage.finish_reason:
             self._events.append(chunk.usage)
             return None
         return self._request
+
+    def _token(self, text: str) -> Token:
+        escaped = self._request.prompt.format.escaped
+        return EscapedToken(text, escaped) if escaped else Token(text)
 
     def note(self, reading: Reading) -> None:
         self._events.append(reading)
