@@ -36,7 +36,7 @@ IN_PAGE = (
 )
 TASKS = {"tasks_360m": ("360M", "Q8_0"), "tasks_1_7b": ("1.7B", "Q4_K_M")}
 GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
-GROUPS += (*TASKS, *documents.GROUPS, "images")
+GROUPS += (*TASKS, *documents.GROUPS, "images", "openai")
 START = """async ([folder, name]) => {
   const { loadPyodide } = await import(`./${folder}/pyodide.mjs`);
   window.pyodide = await loadPyodide({ packages: [name] });
@@ -141,6 +141,12 @@ class Bench:
     def images(self):
         return seeing.rows(self)
 
+    def openai(self):
+        load = "import pyodide_js\nawait pyodide_js.loadPackage('openai')\nimport openai_client"
+        with self.using("Chromium") as run:
+            rows = run(f"{load}\njson.dumps([row async for row in openai_client.rows()])")
+        return json.loads(rows)
+
     def nearness(self):
         return speed.nearness_rows(self)
 
@@ -215,7 +221,7 @@ def main():
     )
     options = cli.parse_args()
     inputs = {"prose": parsing.PROSE, "code": parsing.CODE[:40_000], **templates(options.templates)}
-    site = contents.pages(None) | contents.platform()
+    site = contents.pages(None) | contents.platform(packages=["openai"])
     site |= stock_pyodide(site) | {"peer.js": HERE / "peer.js", "blank.html": b"<!doctype html>"}
     site["stock/wllama.wasm"] = cache.node_modules(WEB) / USUAL.path
     print("| What | unbraid | Peer | Result | Goal |\n|---|---|---|---|---|")
