@@ -165,7 +165,8 @@ def test_a_value_in_another_form_cannot_be_written(hint, text):
         (time, "12am", "00:00:00"),
         (time, "10:00 EST", None),
         (datetime, "2027-03-05T3:30 PM", "2027-03-05T15:30:00"),
-        (datetime, "5 August 2027 at 9:05", "2027-08-05T09:05:00"),
+        (datetime, "5 August 2027 at 09:05", "2027-08-05T09:05:00"),
+        (datetime, "2027-03-05T3:30:00", None),
         (timedelta, "2027-03-05T3:30 PM", None),
     ],
 )

@@ -12,12 +12,13 @@ from datetime import datetime
 _DATES = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d %m %Y", "%m %d %Y")
 _TIMES = ("%H:%M", "%H:%M:%S", "%I %p", "%I:%M %p", "%I:%M:%S %p")
 _FILLER = re.compile(r"(?<=\d)(st|nd|rd|th|t(?=\d)|(?=[ap]m$))|\b(of|at)\b|[,./-]")
+_EITHER_HALF_OF_DAY = re.compile(r"(?<![\d:])\d:[\d:]+$")
 _MAX_CHARS = 64
 
 
 def iso_form(text: str, format: str) -> str | None:
     """The text in one of JSON Schema's formats, if it has exactly one reading."""
-    if len(text) > _MAX_CHARS:
+    if len(text) > _MAX_CHARS or _EITHER_HALF_OF_DAY.search(text):
         return None
     words = _FILLER.sub(" ", re.sub(r"([ap])\.m\.?", r"\1m", text.lower())).strip()
     if format == "date":
