@@ -11,7 +11,7 @@ _FORMATS = {
     "time": "time as HH:MM:SS",
     "date-time": "date and time as YYYY-MM-DDTHH:MM:SS+HH:MM",
     "decimal": "number",
-    "duration": "ISO 8601 duration such as P2DT3H",
+    "duration": "ISO 8601 duration as PnDTnHnM",
 }
 _LIMITS = {
     "minimum": "at least {}",
