@@ -120,10 +120,11 @@ class LlamaBackend:
         """llama.cpp reads no WebP or EXIF, and would hold a photo at its full size."""
         from unbraid._images.reading import read_image
 
-        known = dict(self._jpegs)
+        known, side = dict(self._jpegs), self._info.image_side
         for number, url in enumerate(images, 1):
+            name = f"Image {number} of the prompt"
             try:
-                jpeg = known.pop(url, "") or await read_image(url, f"Image {number} of the prompt")
+                jpeg = known.pop(url, "") or await read_image(url, name, side)
             except UsageError as error:
                 raise BackendError(str(error), recoverable=True) from None
             known[url] = jpeg.rpartition(",")[2]

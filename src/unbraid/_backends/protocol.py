@@ -6,6 +6,7 @@ from typing import Protocol
 
 from unbraid._decoding.requests import Chunk, Request
 from unbraid._events import Error, Reading
+from unbraid._images.headers import LONGEST_SIDE
 
 Raw = AsyncGenerator[Chunk | Reading | Error, None]
 
@@ -29,6 +30,7 @@ class ModelInfo:
     obeys_constraints: bool = True
     """It also goes on from any text that it is given."""
     supports_images: bool = False
+    image_side: int = LONGEST_SIDE
 
 
 class Backend(Protocol):

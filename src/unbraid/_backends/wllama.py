@@ -169,4 +169,5 @@ def _info(launch: Launch, worker: dict[str, Any], *, supports_images: bool) -> M
         control_tokens=header.control_tokens,
         parameters=launch.weights,
         supports_images=supports_images,
+        image_side=launch.source.preset.image_side,
     )

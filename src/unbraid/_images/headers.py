@@ -11,7 +11,7 @@ from dataclasses import dataclass
 MAX_BYTES = 50_000_000
 MAX_PIXELS = 80_000_000
 LONGEST_SIDE = 1024
-"""What an image is shrunk to."""
+"""What an image is shrunk to, unless a model's preset says less."""
 JPEG_QUALITY = 92
 _JPEG_SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd9\xff])")
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

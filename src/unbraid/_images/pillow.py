@@ -7,20 +7,18 @@ from contextlib import contextmanager
 
 from PIL import Image, ImageOps
 
-from unbraid._images.headers import DAMAGED, JPEG_QUALITY, LONGEST_SIDE, ImageError, check_pixels
-
-_BOX = (LONGEST_SIDE, LONGEST_SIDE)
+from unbraid._images.headers import DAMAGED, JPEG_QUALITY, ImageError, check_pixels
 
 
-def shrink_file(data: bytes) -> bytes:
+def shrink_file(data: bytes, side: int) -> bytes:
     """The image as a small, upright JPEG."""
     with _decoding():
         image = Image.open(io.BytesIO(data))
-        image.draft(None, _BOX)  # A JPEG can be decoded at a fraction of its size.
-    return shrink(image)
+        image.draft(None, (side, side))  # A JPEG can be decoded at a fraction of its size.
+    return shrink(image, side)
 
 
-def shrink(image: Image.Image) -> bytes:
+def shrink(image: Image.Image, side: int) -> bytes:
     """The same for a PIL image, which is left as it is."""
     check_pixels(*image.size)
     with _decoding():
@@ -28,7 +26,7 @@ def shrink(image: Image.Image) -> bytes:
         if image.mode.startswith("I;16"):  # Converting it would clip all but the darkest values.
             image = image.convert("I").point(lambda value: value / 256)
         image = image.convert("RGBA")
-    image.thumbnail(_BOX, Image.Resampling.LANCZOS)
+    image.thumbnail((side, side), Image.Resampling.LANCZOS)
     page, file = Image.new("RGB", image.size, "white"), io.BytesIO()
     page.paste(image, mask=image)
     page.save(file, "JPEG", quality=JPEG_QUALITY)

@@ -7,16 +7,16 @@ from typing import Any
 from unbraid import _browser as browser
 from unbraid._errors import UsageError
 from unbraid._images import canvas
-from unbraid._images.headers import MAX_BYTES, ImageError, check_bytes, read_header
+from unbraid._images.headers import LONGEST_SIDE, MAX_BYTES, ImageError, check_bytes, read_header
 from unbraid._images.urls import bytes_of, is_remote, jpeg_url
 
 _SILENT_SECONDS = 30
 
 
-async def read_image(image: Any, name: str) -> str:
+async def read_image(image: Any, name: str, side: int = LONGEST_SIDE) -> str:
     """The data URL of a small, upright JPEG without metadata. An error calls the image `name`."""
     try:
-        return jpeg_url(await _shrunk(image))
+        return jpeg_url(await _shrunk(image, side))
     except ImageError as error:
         raise UsageError(f"{name} {error}.") from None
 
@@ -29,18 +29,18 @@ async def fetch_image(address: str) -> str:
     return await read_image(data, address)
 
 
-async def _shrunk(image: Any) -> bytes:
+async def _shrunk(image: Any, side: int) -> bytes:
     if hasattr(image, "getbands"):
         from unbraid._images.pillow import shrink
 
-        return shrink(image)
+        return shrink(image, side)
     data = await _bytes(image)
     header = read_header(data)
     if browser.IN_BROWSER:
-        return await canvas.shrink_file(data, header)
+        return await canvas.shrink_file(data, header, side)
     from unbraid._images.pillow import shrink_file
 
-    return await asyncio.to_thread(shrink_file, data)
+    return await asyncio.to_thread(shrink_file, data, side)
 
 
 async def _bytes(image: Any) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from unbraid._errors import UsageError
+from unbraid._images.headers import LONGEST_SIDE
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import ThinkingTags
 from unbraid._resources import PRESETS
@@ -22,6 +23,7 @@ _KINDS: dict[str, type] = {
     "size": int,
     "projector": str,
     "projector_size": int,
+    "image_side": int,
     "license": str,
     "context": int,
     "is_embedder": bool,
@@ -67,6 +69,8 @@ class Preset:
     projector: str = ""
     """The address of the file that lets the model see, in any form that `source` may have."""
     projector_size: int = 0
+    image_side: int = LONGEST_SIDE
+    """The most pixels that an image's longer side has when the model sees it."""
 
     @property
     def supports_images(self) -> bool:
@@ -98,7 +102,7 @@ class Preset:
             _check(data, _KINDS, "")
             if not (data.get("source") or data.get("convert_from")):
                 raise UsageError("source is missing; give the URL of a GGUF file.")
-            for key in ("size", "projector_size", "context"):
+            for key in ("size", "projector_size", "image_side", "context"):
                 if data.get(key, 1) < 1:
                     raise UsageError(f"{key} must be above 0; got {data[key]}.")
             if "thinking_tags" in data:
