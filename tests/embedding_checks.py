@@ -5,8 +5,7 @@ import math
 
 import pytest
 
-from unbraid import GenerationError, UsageError
-from unbraid._engine.embedder import TextTooLongError
+from unbraid import GenerationError, TextTooLongError, UsageError
 
 POLICIES = [
     "Passwords must be changed every ninety days.",

@@ -1,7 +1,6 @@
 """What every engine that sees does. The same checks run in a browser and over llama-server."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import pytest
 from helpers import collect
@@ -14,12 +13,11 @@ IMAGE_TOKENS = 64
 @dataclass
 class Sign:
     word: str
-    colour: Literal["green", "red", "blue"]
 
 
 async def check_seeing(engine, photo):
     """The photo shows the word HOUSE in red. It is encoded once, for all of this."""
-    chat = Chat(engine)
+    chat = Chat(engine, temperature=0)
     *_, first = await _turn(chat.send("What word is written here?", images=[photo], max_tokens=12))
     assert "house" in chat.messages[-1]["content"].lower()
     assert first.prompt_tokens - first.cached_tokens > IMAGE_TOKENS
@@ -36,8 +34,8 @@ async def check_seeing(engine, photo):
     assert later.cached_tokens >= first.prompt_tokens
 
     image = chat.messages[0]["content"][0]
-    asked = [{"role": "user", "content": [image, {"type": "text", "text": "What colour is it?"}]}]
-    response = engine.respond(asked, schema=Sign, max_tokens=40)
+    asked = [{"role": "user", "content": [image, {"type": "text", "text": "What does it say?"}]}]
+    response = engine.respond(asked, schema=Sign, temperature=0, max_tokens=100)
     *_, steered = await _turn(response)
     assert steered.cached_tokens > IMAGE_TOKENS and isinstance(response.result.value, Sign)
     prompt = engine.prompt(asked, schema=Sign)

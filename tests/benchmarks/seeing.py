@@ -10,7 +10,8 @@ from unbraid._site import models
 def rows(bench):
     model = models.obtain("smolvlm_256m")
     urls = [bench.serve(file) for file in (*model.files, *model.projector)]
-    photos = [data_url(saved(word(text, (1024, 768)))) for text in ("HOUSE", "RIVER", "CLOUD")]
+    # unbraid would shrink a larger image to this, where stock wllama would encode more tiles.
+    photos = [data_url(saved(word(text, (512, 384)))) for text in ("HOUSE", "RIVER", "CLOUD")]
     with bench.using("Chromium") as python:
         code = f"import seeing_in_page\nawait seeing_in_page.measure(*{urls!r}, {photos!r})"
         found = json.loads(python(code))

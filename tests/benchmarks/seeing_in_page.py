@@ -1,6 +1,7 @@
 """Times two questions about each of some images, under unbraid and then under stock wllama."""
 
 import json
+from dataclasses import replace
 from statistics import median
 
 from in_page import GREEDY, PEER, own_run, peer_run, wait
@@ -47,7 +48,8 @@ def figures(runs):
 
 
 async def measure(model, projector, photos):
-    async with await unbraid.load(model, projector=projector, device="cpu") as engine:
+    preset = replace(unbraid.presets.smolvlm_256m, source=model, projector=projector)
+    async with await unbraid.load(preset, images=True, device="cpu") as engine:
         own = [await ours(engine, photo) for photo in photos]
     peer = await run_js(STOCK)(model, projector, engine.threads)
     theirs = [await stock(peer, photos[0])]  # It takes long enough for one run to be steady.

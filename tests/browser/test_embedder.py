@@ -11,7 +11,6 @@ from unbraid._site import models
 IMPORTS = """import json, pyodide_js
 await pyodide_js.loadPackage("pytest")
 import pytest
-from unbraid._engine.load import load_embedder
 """
 
 

@@ -6,12 +6,11 @@ from pictures import check_corner, data_url, saved, shape, sound_files, word, wr
 from playwright.sync_api import expect
 
 from unbraid._cli import main
-from unbraid._site import contents, server
+from unbraid._site import contents, models, server
 
 IMPORTS = """import json, pyodide_js
 await pyodide_js.loadPackage("pytest")
 import pytest
-from unbraid._images.reading import read_image
 """
 
 
@@ -59,6 +58,26 @@ assert await cached() == [False, True]
 await engine.close()
 await storage.delete_model(presets.smolvlm_256m)
 assert await cached() == []
+""")
+
+
+def test_a_wrong_projector_leaves_the_model_usable(python, page, model_host, starter):
+    (projector,) = models.obtain("smolvlm_256m").projector
+    (model_host.folder / "mmproj-cut.gguf").write_bytes(projector.read_bytes()[: 1 << 20])
+    python(f"{IMPORTS}import js\njs.document.body.innerHTML = '<input type=file multiple>'")
+    page.locator("input").set_input_files([starter, model_host.folder / "mmproj-cut.gguf"])
+    python(f"""files = js.document.querySelector("input").files
+photo = {data_url(saved(word("A")))!r}
+async with await load(files, context=256) as engine:
+    chat = Chat(engine)
+    with pytest.raises(LoadError, match="mmproj-cut is truncated"):
+        await chat.send("What is this?", images=[photo])
+    assert (await chat.send("Hi", grammar='root ::= "ok"')).content == "ok"
+model, other = sorted(files, key=lambda file: -file.size)
+with pytest.raises(LoadError, match="is not a projector"):
+    await load(model, projector=model)
+with pytest.raises(UsageError, match="has no projector"):
+    await load(model, images=True)
 """)
 
 

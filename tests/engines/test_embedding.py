@@ -4,10 +4,7 @@ import pytest
 from embedding_checks import check_embedder
 from llama_server import llama_server
 
-from unbraid import LoadError
-from unbraid._engine.connect import connect_embedder
-from unbraid._engine.embedder import TextTooLongError
-from unbraid._engine.load import load_embedder
+from unbraid import LoadError, TextTooLongError, connect_embedder, load_embedder
 from unbraid._site import models
 
 

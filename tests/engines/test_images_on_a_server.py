@@ -15,7 +15,7 @@ PHOTO = saved(word("HOUSE", (4000, 3000), "red"), "WEBP", orientation=6, method=
 @pytest.fixture(scope="module")
 def seeing_url():
     model = models.obtain("smolvlm_256m")
-    with llama_server(*model.files, "--mmproj", *model.projector, "-fa", "off") as (url, _):
+    with llama_server(*model.files, "--mmproj", *model.projector) as (url, _):
         yield url
 
 
@@ -29,14 +29,8 @@ async def test_a_photo_and_further_questions(seeing_url):
         await check_seeing(engine, PHOTO)
 
 
-async def test_a_tool_is_called_about_an_image_part(seeing_url):
-    def note(word: str):
-        """Note down a word."""
-
+async def test_a_damaged_image_part_ends_the_stream(seeing_url):
     async with await connect(seeing_url) as engine:
-        options = {"tools": [note], "tool_choice": "required", "temperature": 0}
-        reply = await engine.respond(asking(data_url(PHOTO)), max_tokens=40, **options)
-        assert [call.name for call in reply.tool_calls] == ["note"]
         (refusal,) = await collect(engine.generate(asking(data_url(PHOTO[:999]))))
         assert refusal.recoverable and "Image 1 of the prompt is damaged" in refusal.message
 

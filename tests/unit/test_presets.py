@@ -20,6 +20,7 @@ SOURCE = 'source = "model.gguf"\n'
         ("smollm3_3b", True, False),
         ("smollm2_135m", False, False),
         ("smollm2_360m", False, False),
+        ("smolvlm_256m", False, False),
     ],
 )
 def test_each_preset(name, thinks, has_tools):
@@ -27,6 +28,15 @@ def test_each_preset(name, thinks, has_tools):
     assert preset.thinking_tags == (ThinkingTags() if thinks else None)
     assert preset.supports_tools is has_tools
     assert preset.size and preset.license and "temperature" in preset.sampling
+
+
+def test_which_presets_see_and_which_embed():
+    every = [getattr(presets, name) for name in presets.names()]
+    assert [one.name for one in every if one.is_embedder] == ["minilm"]
+    seeing = [one for one in every if one.supports_images]
+    assert [one.name for one in seeing] == ["gemma4_e2b", "qwen3_5_0_8b", "smolvlm_256m"]
+    for preset in seeing:  # A projector has to come from its model's own revision.
+        assert preset.projector.startswith(preset.source.rpartition("/")[0] + "/mmproj")
 
 
 @pytest.mark.parametrize(

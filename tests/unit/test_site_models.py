@@ -18,6 +18,7 @@ from unbraid._site.cache import SetupError
 from unbraid._site.convert import convert, files
 
 REPOSITORY = presets.smollm2_135m.convert_from
+MINILM, SMOLVLM = presets.minilm.convert_from, presets.smolvlm_256m.convert_from
 published = cache(hf_hub_download)
 
 
@@ -32,6 +33,15 @@ def test_a_source_that_cannot_be_had_falls_back_on_conversion(starter, tmp_path,
         preset.write_text(f'source = "{source}"')
         with pytest.raises(SetupError, match=r"missing\.gguf.*404"):
             models.obtain(str(preset))
+
+
+def test_a_site_carries_a_presets_projector(tmp_path):
+    for name in ("model", "mmproj"):
+        (tmp_path / f"{name}.gguf").write_bytes(b"GGUF" + name.encode())
+    (preset := tmp_path / "my.toml").write_text('source = "model.gguf"\nprojector = "mmproj.gguf"')
+    entry = models.obtain(str(preset)).entry()
+    paths = [address.partition("?v=")[0] for address in (*entry["files"], *entry["projector"])]
+    assert paths == ["models/model.gguf", "models/mmproj.gguf"]
 
 
 FILES = [
@@ -113,26 +123,32 @@ def test_a_site_tries_a_busy_server_again(starter, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "change", "cause"),
+    ("repository", "name", "change", "cause"),
     [
-        ("config.json", {"model_type": "qwen3"}, "model_type is 'qwen3'"),
-        ("config.json", {"rope_scaling": {"factor": 32}}, "rope_scaling is set"),
-        ("config.json", {"head_dim": 128}, "head_dim"),
-        ("config.json", {"vocab_size": 50_000}, "vocab_size"),
-        ("tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}, "splits text"),
-        ("tokenizer_config.json", {"chat_template": None}, "chat_template"),
+        (MINILM, "config.json", {"hidden_act": "relu"}, "hidden_act is 'relu'"),
+        (MINILM, "1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "pooling"),
+        (MINILM, "tokenizer.json", {"normalizer": {"lowercase": False}}, "lowercase"),
+        (SMOLVLM, "config.json", {"vision_config": {"hidden_act": "silu"}}, "hidden_act"),
+        (REPOSITORY, "config.json", {"model_type": "qwen3"}, "model_type is 'qwen3'"),
+        (REPOSITORY, "config.json", {"rope_scaling": {"factor": 32}}, "rope_scaling is set"),
+        (REPOSITORY, "config.json", {"head_dim": 128}, "head_dim"),
+        (REPOSITORY, "config.json", {"vocab_size": 50_000}, "vocab_size"),
+        (REPOSITORY, "tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}, "splits text"),
+        (REPOSITORY, "tokenizer_config.json", {"chat_template": None}, "chat_template"),
     ],
 )
 def test_conversion_refuses_other_models_before_the_weights_are_fetched(
-    monkeypatch, tmp_path, name, change, cause
+    monkeypatch, tmp_path, repository, name, change, cause
 ):
     def download(repository, file):
         assert file.endswith(".json")
+        if file != name:
+            return published(repository, file)
         data = json.loads(Path(published(repository, file)).read_bytes())
-        (tmp_path / file).write_text(json.dumps(data | change if file == name else data))
-        return tmp_path / file
+        (tmp_path / "changed").write_text(json.dumps(data | change))
+        return tmp_path / "changed"
 
     monkeypatch.setattr(files, "hf_hub_download", download)
     with pytest.raises(SetupError, match=cause):
-        convert(REPOSITORY, tmp_path / "model.gguf")
+        convert(repository, tmp_path / "model.gguf")
     assert not (tmp_path / "model.gguf").exists()

@@ -8,13 +8,12 @@ from typing import Any
 from unbraid._chat.window import Window
 from unbraid._errors import UsageError
 from unbraid._events import Message
+from unbraid._saves import read_save
 from unbraid._templates.history import read_messages
 
 VERSION = 2
 """Version 2 added images. A chat without any is saved as version 1, which more programs read."""
-_KIND = "unbraid-chat"
 _FIELDS: dict[str, Any] = {
-    "version": int,
     "date": str,
     "enable_thinking": bool | None,
     "context": int,
@@ -36,7 +35,7 @@ class Save:
         """The JSON text."""
         has_images = any(message.images for message in read_messages(self.messages))
         data = {
-            "format": _KIND,
+            "format": "unbraid-chat",
             "version": VERSION if has_images else 1,
             "date": self.date.isoformat(),
             "enable_thinking": self.enable_thinking,
@@ -48,18 +47,7 @@ class Save:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Save":
         """Read and check JSON text."""
-        try:
-            data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise UsageError(f"The saved chat is not valid JSON: {error}") from None
-        if not isinstance(data, dict) or data.get("format") != _KIND:
-            raise UsageError(f'This is not a saved chat: it lacks "format": "{_KIND}".')
-        version = data.get("version")
-        if type(version) is int and version > VERSION:
-            raise UsageError(
-                f"The saved chat has version {version}, which is newer than this unbraid reads "
-                f"({VERSION}). Upgrade unbraid."
-            )
+        data = read_save(text, "chat", VERSION)
         try:
             for key, kind in _FIELDS.items():
                 if not isinstance(data.get(key), kind):

@@ -13,8 +13,11 @@ from unbraid._images.urls import bytes_of, is_remote, jpeg_url
 _SILENT_SECONDS = 30
 
 
-async def read_image(image: Any, name: str, side: int = LONGEST_SIDE) -> str:
-    """The data URL of a small, upright JPEG without metadata. An error calls the image `name`."""
+async def read_image(image: Any, name: str = "The image", side: int = LONGEST_SIDE) -> str:
+    """Give an image as the data URL of an upright JPEG, without the file's metadata.
+
+    Its longer side has at most `side` pixels. An error calls the image `name`.
+    """
     try:
         return jpeg_url(await _shrunk(image, side))
     except ImageError as error:

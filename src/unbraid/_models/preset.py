@@ -69,6 +69,7 @@ class Preset:
     projector: str = ""
     """The address of the file that lets the model see, in any form that `source` may have."""
     projector_size: int = 0
+    """The size of the projector in bytes, or 0 if that is not known."""
     image_side: int = LONGEST_SIDE
     """The most pixels that an image's longer side has when the model sees it."""
 
