@@ -36,7 +36,7 @@ class ToolCallStart:
 
 @dataclass(slots=True)
 class ToolCallDelta:
-    """A preview: the pieces of a sound call join into its arguments as JSON."""
+    """A preview of a call's arguments. If the call is valid, its pieces join into JSON."""
 
     kind: ClassVar[Literal["tool_call_delta"]] = "tool_call_delta"
     id: str
@@ -45,13 +45,14 @@ class ToolCallDelta:
 
 @dataclass(slots=True)
 class ToolCall:
-    """A finished call. If it is cut off or unreadable, `error` says why and `args` is `_raw`."""
+    """A call that has ended. Run it only if `error` is `None`."""
 
     kind: ClassVar[Literal["tool_call"]] = "tool_call"
     id: str
     name: str
     args: dict[str, Any]
     error: str | None = None
+    """If set, the call is invalid and `args` is `{"_raw": text}`, with the text of the call."""
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class ToolResult:
     name: str
     content: str
     is_error: bool = False
+    """The call was wrong or refused, or the tool raised. `content` then says why."""
 
     def to_message(self) -> Message:
         """The result as an OpenAI-shaped message."""
@@ -80,7 +82,7 @@ class Logprob:
     text: str
     logprob: float
     bytes: builtins.bytes = b""
-    """In UTF-8. An alternative may be only part of a character."""
+    """The token in UTF-8. An alternative in `top` may be only part of a character."""
     top: tuple["Logprob", ...] = ()
     """The likeliest tokens in this one's place, the likeliest first."""
 
@@ -115,15 +117,20 @@ class ContextTrimmed:
 
 @dataclass(slots=True)
 class Usage:
-    """The end of a generation. `prompt_tokens` includes `cached_tokens`."""
+    """The last event of a reply, with what it cost."""
 
     kind: ClassVar[Literal["usage"]] = "usage"
     prompt_tokens: int = 0
+    """The length of the prompt, including `cached_tokens`."""
     cached_tokens: int = 0
+    """How much of the prompt the engine had already read."""
     output_tokens: int = 0
     prefill_ms: float = 0.0
+    """The time spent reading the prompt."""
     decode_ms: float = 0.0
+    """The time spent writing the reply."""
     finish_reason: str = "stop"
+    """Either "stop", or "length" if `max_tokens` or the context cut the reply off."""
 
 
 @dataclass(slots=True)
@@ -153,16 +160,21 @@ Event = (
     | Usage
     | Error
 )
+"""Anything that a stream yields. Each class has a `kind`, such as "tool_call" for `ToolCall`."""
 
 
 @dataclass(slots=True)
 class ParseResult:
-    """One reply, separated."""
+    """One reply, separated into its answer, its reasoning and its calls."""
 
     content: str = ""
+    """The answer's text."""
     reasoning_content: str = ""
+    """What the model thought before it answered."""
     tool_calls: list[ToolCall] = field(default_factory=list)
+    """The calls that can be run."""
     invalid_calls: list[ToolCall] = field(default_factory=list)
+    """The calls that were cut off, unreadable or refused, each with its `error`."""
     value: Any = None
     """The checked answer, when a schema was given."""
     usage: Usage | None = field(default=None, compare=False)
@@ -174,7 +186,7 @@ class ParseResult:
 
     @classmethod
     def from_events(cls, events: Iterable[Event]) -> Self:
-        """Gather parsed events."""
+        """The reply that these parsed events make up. What came before a `retry` is left out."""
         result = cls()
         content: list[str] = []
         reasoning: list[str] = []

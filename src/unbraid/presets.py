@@ -3,6 +3,7 @@
 from unbraid._models.preset import Preset, preset_named, preset_names
 
 names = preset_names
+"""A function that lists the name of every preset."""
 
 
 def __getattr__(name: str) -> Preset:

@@ -8,6 +8,8 @@ from unbraid._backends.scripted import Scripted
 from unbraid._engine.engine import Engine
 from unbraid._models.preset import Preset
 
+__all__ = ["TEMPLATE", "ReplayEngine", "ScriptedEngine"]
+
 TEMPLATE = """\
 {% if tools %}<|turn|>tools
 {{ tools | tojson }}<|end|>

@@ -63,9 +63,13 @@ class Chat:
                 f"Chat needs an engine; got {type(engine).__name__}. Await load() first."
             )
         self.engine = engine
+        """The engine that writes the replies."""
         self.enable_thinking = enable_thinking
+        """Whether the model thinks before it answers. `None` leaves that to the preset."""
         self.concurrent_tools = concurrent_tools
+        """Whether the async calls of one reply run together."""
         self.sampling = checked_sampling(sampling)
+        """The sampling options that each `send` starts from."""
         self._tools = tools_by_name(tools)
         self._approve = approve
         first = [{"role": "system", "content": system}] if system else []
@@ -84,7 +88,10 @@ class Chat:
 
     @property
     def messages(self) -> list[Message]:
-        """The history in OpenAI's shape, which may be edited. In mid-turn, a copy as if stopped."""
+        """The history in OpenAI's shape, which may be edited between turns.
+
+        During a turn it is a copy, which shows what would be kept if the turn stopped now.
+        """
         if not self._running:
             self._messages[:] = plain_messages(self._messages)
             return self._messages
@@ -163,7 +170,7 @@ class Chat:
             history.add_result(self._messages, result)
 
     async def warm(self) -> None:
-        """Read the history into the engine's cache. Returns early if a request takes over."""
+        """Have the engine read the history now, so that the next reply starts sooner."""
         await asyncio.wait([task := self._start_warming()])
         if not task.cancelled():
             task.result()

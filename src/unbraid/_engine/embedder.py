@@ -25,9 +25,11 @@ class TextTooLongError(UsageError):
             f"window holds {window:,}. Split it, or use Index, which does."
         )
         self.index = index
+        """The text's place in the list."""
         self.tokens = tokens
-        """Of a text that is many times too long, only the start is counted."""
+        """The text's length. Of a text that is many times too long, only the start is counted."""
         self.window = window
+        """The most tokens that a text may have."""
 
 
 class Embedder:
@@ -44,6 +46,7 @@ class Embedder:
         ignores_accents: bool,
     ) -> None:
         self.name = name
+        """The name of the model."""
         self.dimensions = dimensions
         """How many numbers a vector has."""
         self.window = window
@@ -51,6 +54,7 @@ class Embedder:
         self.device = info.device
         """What really runs the model: "webgpu" or "cpu", or "server" for a connected one."""
         self.threads = info.threads
+        """How many threads run the model."""
         self._transport = transport
         self._ignores_accents = ignores_accents
         self._is_closed = False

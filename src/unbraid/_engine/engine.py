@@ -45,12 +45,15 @@ class Engine:
         trust_preset: bool = False,
     ) -> None:
         self.chat_template = chat_template or info.chat_template
+        """The Jinja template that turns messages into a prompt."""
         if not self.chat_template:
             raise TemplateError("The model has no chat template. Pass one as chat_template.")
         self.device = info.device
         """What really runs the model: "webgpu" or "cpu", or "server" for a connected one."""
         self.context = info.context
+        """How many tokens a prompt and its reply may have together."""
         self.threads = info.threads
+        """How many threads run the model."""
         self.info = info
         adapter = None if chat_template else preset.adapter
         detected = detect(Template.of(self.chat_template, info.bos_token, info.eos_token), adapter)
@@ -62,9 +65,11 @@ class Engine:
                 adapter=adapter,
             )
         self.preset = preset
+        """The model's name and defaults. For a model without a preset, they are detected."""
         self.supports_tools = preset.supports_tools and detected.supports_tools
         """Whether the model has tools of its own. `respond` gives tools to those that have not."""
         self.supports_images = info.supports_images
+        """Whether messages may hold images."""
         self.format: Format = detected.format
         """The format of the latest `generate`, with its tools, for `parse(output, engine)`."""
         self.queue = Queue(backend)
@@ -83,7 +88,7 @@ class Engine:
         continue_final_message: bool = False,
         must_choose_tool: bool = False,
     ) -> Prompt:
-        """Render a conversation for this model."""
+        """The prompt that this model would be sent for a conversation."""
         tools = list(tools or ())
         if schema is not None:
             messages = with_schema_shown(plain_messages(messages), _answer_for(schema).schema)
@@ -127,11 +132,15 @@ class Engine:
         continue_final_message: bool = False,
         **sampling: float | None,
     ) -> Generation:
-        """Raw `token` events, then one `usage` or `error`.
+        """Stream the model's raw output as `token` events, and then one `usage` or `error`.
 
-        The sampling options are max_tokens, temperature, top_p, top_k, min_p, repeat_penalty,
-        presence_penalty, frequency_penalty and seed. Leaving the loop stops generation.
-        Overlapping calls queue.
+        The sampling options are `max_tokens`, `temperature`, `top_p`, `top_k`, `min_p`,
+        `repeat_penalty`, `presence_penalty`, `frequency_penalty` and `seed`. `stop` holds strings
+        that end the output, and `grammar` is in llama.cpp's GBNF.
+
+        If the prompt has opened a reasoning block, the stream starts with that block's marker.
+        The stream's `format` says how to parse it. Leaving the loop stops the model, and calls
+        that overlap wait their turn.
         """
         tools = list(tools or ())
         if tools and not self.supports_tools:
@@ -182,9 +191,10 @@ class Engine:
     ) -> Response:
         """One steered, parsed reply. No history is kept, and no tool runs.
 
-        The options are those of `demands`. Call ids count on from `calls_before`, which by default
-        is the number of calls in the messages. Replies that name different slots of a server are
-        written at the same time.
+        The options are `tool_choice`, `parallel_calls`, `schema`, `thinking_budget`, `logprobs`,
+        `report_reading`, and those of `generate`. Call ids count on from `calls_before`, which by
+        default is the number of calls in the messages. Replies that name different slots of a
+        server are written at the same time.
         """
         offered = tools_by_name(tools)
         demands = self.demands(tools=offered.values(), enable_thinking=enable_thinking, **options)

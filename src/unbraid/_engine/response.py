@@ -27,7 +27,7 @@ class Outcome:
 
 
 class Response(Stream):
-    """Iterate it for the events, or await it for the `ParseResult`."""
+    """One reply. Iterate it for the events, or await it for the `ParseResult`."""
 
     def __init__(self, events: Events, outcome: Outcome) -> None:
         super().__init__(events)

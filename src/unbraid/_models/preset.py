@@ -51,7 +51,7 @@ class Preset:
     convert_from: str = ""
     """The repository that a site's copy is made from, if there is no `source` to be had."""
     size: int = 0
-    """In bytes; 0 if unknown."""
+    """The file's size in bytes, or 0 if that is not known."""
     license: str = ""
     context: int = 4096
     supports_tools: bool = False

@@ -25,7 +25,7 @@ class Progress:
     stage: Literal["download", "load", "ready"]
     loaded: int
     total: int
-    """In bytes; 0 if the server does not say."""
+    """The size in bytes, or 0 if the server does not say."""
 
     @property
     def fraction(self) -> float:

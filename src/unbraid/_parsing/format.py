@@ -15,9 +15,9 @@ class ThinkingTags:
     open_tag: str = "<think>"
     close_tag: str = "</think>"
     implicit_open: bool = False
-    """The stream starts inside the block."""
+    """Whether the stream starts inside the block, with no opening marker."""
     strip_tokens: tuple[str, ...] = ()
-    """Removed from the answer text."""
+    """Strings that are removed from the answer."""
 
     def __post_init__(self) -> None:
         if isinstance(self.strip_tokens, str):
@@ -34,12 +34,12 @@ class CallSyntax:
     """How calls are written. Every text is exactly what the template writes, white space too.
 
     A turn's calls are `section_open CALL (separator CALL)... section_close`, and one CALL is
-    `call_open BODY call_close`. The kind names the reader of the body:
+    `call_open BODY call_close`. `kind` says what the body is:
 
-    json    an object that holds the name and the arguments
-    named   `head`, then the arguments as an object
-    python  `head`, then keyword arguments in parentheses
-    tagged  `head`, then `key_open KEY key_close VALUE value_close` for each argument
+    - json: an object that holds the name and the arguments
+    - named: `head`, then the arguments as an object
+    - python: `head`, then keyword arguments in parentheses
+    - tagged: `head`, then `key_open KEY key_close VALUE value_close` for each argument
     """
 
     kind: Literal["json", "named", "python", "tagged"] = "json"
@@ -116,7 +116,7 @@ class Channels:
 
 @dataclass(frozen=True)
 class Adapter:
-    """What a model family writes, whatever its template shows."""
+    """The syntax that a family of models writes, for when a template does not show it."""
 
     name: str
     reasoning: tuple[ThinkingTags, ...] = ()
@@ -139,18 +139,23 @@ class Format:
     """Everything that the parser needs to read one turn."""
 
     reasoning: ThinkingTags | None = None
+    """The markers around reasoning, if the model has any."""
     calls: CallSyntax | None = None
+    """How the template writes calls, if it does."""
     channels: Channels | None = None
+    """Set for a model that writes its turn as messages with headers, as gpt-oss does."""
     dropped: tuple[str, ...] = ()
     """Wrappers around the answer."""
     stop: tuple[str, ...] = ()
     """Markers that end the turn. They are dropped too."""
     adapter: Adapter | None = None
+    """The family's syntax, which is tried when the template's does not fit."""
     strays: Adapter | None = None
     """Other families' unmistakable markers, for a model that strays from its template."""
     tools: dict[str, Any] = field(default_factory=dict, hash=False)
     """The parameter schema of each offered tool, by name."""
     thinking_forced_open: bool = False
+    """Whether the prompt ends inside a reasoning block."""
     opening: str = ""
     """The start of a marker or header that the prompt has already written."""
     leading_space: bool = False

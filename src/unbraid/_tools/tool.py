@@ -36,6 +36,7 @@ class Tool:
         description: str | None = None,
     ) -> None:
         self.function = function
+        """What runs for a call, or `None` if the caller answers the calls."""
         if definition is None and function is not None:
             definition, self._shape = _describe(function)
         else:
@@ -46,9 +47,11 @@ class Tool:
                 raise UsageError(f"A tool's {key} must be a string; got {text!r:.80}.")
             shown[key] = shown[key] if text is None else text
         self.name: str = shown["name"]
+        """The name that the model calls."""
         self.parameters: dict[str, Any] = shown["parameters"]
+        """The JSON Schema of the arguments."""
         self.definition = {"type": "function", "function": shown}
-        """In OpenAI's shape."""
+        """What the model is shown, in OpenAI's shape."""
         try:
             if not _NAME.fullmatch(self.name):
                 raise UsageError(
@@ -68,7 +71,7 @@ class Tool:
         return cls(tool) if callable(tool) else cls(definition=tool)
 
     def problem(self, args: Mapping[str, Any]) -> str:
-        """What is wrong with these arguments, if anything."""
+        """What is wrong with these arguments, or an empty string if they are valid."""
         return self._check.problem(args, "arguments")
 
     async def run(self, call: ToolCall) -> ToolResult:
