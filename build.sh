@@ -23,7 +23,7 @@ case $command in
 esac
 case $command in
   test)
-    if [[ " $* " == *" --large "* ]]; then setup site,dev,large; else setup site,dev; fi
+    if [[ " $* " == *" --large "* ]]; then setup site,dev,docs,large; else setup site,dev,docs; fi
     "$bin/ruff" check .
     "$bin/ruff" format --check .
     "$bin/mypy"
@@ -33,7 +33,7 @@ case $command in
   quick) setup site,dev; exec "$bin/pytest" tests/quick "$@" ;;
   bench) setup site,dev,bench; exec "$bin/python" tests/benchmarks/run.py "$@" ;;
   fuzz) setup site,dev; PYTHONPATH=tests exec "$bin/python" tests/fuzz.py "$@" ;;
-  docs) setup site,dev; exec "$bin/python" docs/generate.py "$@" ;;
+  docs) setup site,docs; exec "$bin/python" docs/generate.py "$@" ;;
   wheel) setup site; "$bin/python" -m build --quiet --outdir dist . >&2 && ls dist/*.tar.gz dist/*.whl ;;
   *) setup site; exec "$bin/unbraid" "${@:---help}" ;;
 esac

@@ -1,78 +1,45 @@
-"""Writes docs/models.md from what the code detects: `./build.sh docs FOLDER_OF_TEMPLATES`."""
+"""`./build.sh docs [FOLDER]`: writes the generated pages, and builds the manual as a site."""
 
+import argparse
+import shutil
+import subprocess
 import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from unbraid import presets
-from unbraid._inspect import read_template
-from unbraid._templates.adapters import adapter_named, adapter_names
-from unbraid._templates.detect import detect
-from unbraid._templates.report import describe, family_of
+import model_tables
+import reference
 
-PAGE = Path(__file__).with_name("models.md")
+DOCS = Path(__file__).parent
 
 
-def table(heading: str, columns: str, rows: Iterable[Iterable[str]]) -> Iterator[str]:
-    """A Markdown section that holds a table."""
-    yield from ("", f"## {heading}", "", f"| {columns} |", "|---" * len(columns.split("|")) + "|")
-    yield from ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
+def generated_pages(templates: Path | None) -> dict[Path, str]:
+    """The text of each page that is made from the code."""
+    return {DOCS / "api.md": reference.page(), DOCS / "models.md": model_tables.page(templates)}
 
 
-def preset_row(name: str) -> list[str]:
-    """What a preset says."""
-    preset = getattr(presets, name)
-    start = [f"`{name}`", f"{preset.size / 1e6:,.0f} MB", preset.license]
-    if preset.is_embedder:
-        return [*start, "embeddings", "", ""]
-    tags = (
-        "no"
-        if not preset.thinking_tags
-        else "yes"
-        if preset.enable_thinking
-        else "yes; off by default"
-    )
-    # Only a file that can be converted from its publisher's weights has had its template read.
-    native = "native" if preset.convert_from else "native if its template has them"
-    tools = native if preset.supports_tools else "prompted"
-    images = f", and images with {preset.projector_size / 1e6:,.0f} MB more"
-    return [*start, "chat" + images * preset.supports_images, tags, tools]
+def build_site(root: Path, site: Path) -> subprocess.CompletedProcess[str]:
+    """Run Sphinx. It fails on a broken link, and on a page that the README does not list."""
+    options = ["--quiet", "--fail-on-warning", "--fresh-env", "--conf-dir", DOCS]
+    command = [sys.executable, "-m", "sphinx", *options, root, site]
+    done = subprocess.run(command, capture_output=True, text=True)
+    shutil.rmtree(site / ".doctrees", ignore_errors=True)  # Sphinx's cache holds local paths.
+    return done
 
 
-def adapter_row(name: str) -> list[str]:
-    """What an adapter reads."""
-    adapter = adapter_named(name)
-    reasoning = ", ".join(f"`{tags.open_tag}`" for tags in adapter.reasoning)
-    return [f"`{name}`", reasoning, "; ".join(dict.fromkeys(map(family_of, adapter.calls)))]
-
-
-def template_row(path: Path) -> list[str]:
-    """What a template reveals."""
-    found = describe(detect(read_template(path), None))
-    reasoning = "" if found["Reasoning"] == "none" else f"`{found['Reasoning']}`"
-    return [path.stem, reasoning, found["Calls"], found["Tools"]]
-
-
-def page(folder: Path) -> str:
-    """The whole page."""
-    lines = [
-        "# Models and syntaxes",
-        "",
-        "Written by `./build.sh docs FOLDER`. A model need not be listed to work.",
-        *table(
-            "Presets",
-            "Preset | Size | Licence | For | Thinking tags | Tools",
-            map(preset_row, presets.names()),
-        ),
-        *table("Adapters", "Adapter | Reasoning | Calls", map(adapter_row, adapter_names())),
-        *table(
-            "Published templates",
-            "Template | Reasoning | Calls | Tools",
-            map(template_row, sorted(folder.glob("*.jinja"))),
-        ),
-    ]
-    return "\n".join(lines) + "\n"
+def main() -> None:
+    parser = argparse.ArgumentParser("./build.sh docs")
+    parser.add_argument("folder", nargs="?", type=Path, help="published templates, for models.md")
+    folder = parser.parse_args().folder
+    if folder and not any(folder.glob("*.jinja")):
+        parser.error(f"{folder} holds no .jinja file")
+    for path, text in generated_pages(folder).items():
+        path.write_text(text, encoding="utf-8")
+    site = DOCS.parent / "dist/manual"
+    shutil.rmtree(site, ignore_errors=True)
+    if (done := build_site(DOCS.parent, site)).returncode:
+        sys.exit(done.stderr)
+    print(site / "index.html")
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(Path(sys.argv[1])), encoding="utf-8")
+    main()

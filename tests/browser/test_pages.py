@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from manual import examples
+from manual import check_output, examples
 from playwright.sync_api import expect
 
 from unbraid._resources import WEB
@@ -23,7 +23,8 @@ def test_example(page, site_url, name, text):
 
 @pytest.mark.parametrize("name", examples("browser"))
 def test_the_manuals_example(python, name):
-    assert python(examples("browser")[name] + "'done'") == "done"
+    code = examples("browser")[name]
+    check_output(name, python(f"from manual import output_of\nawait output_of({code!r})"))
 
 
 ASK_IN_MID_REPLY = """new MutationObserver((_, observer) => {
