@@ -1,5 +1,5 @@
-// An index's records in IndexedDB, each under [source, digest]. Records cross from and to Python a
-// few at a time, so that the page is never held, but are read or written in one transaction.
+// An index's records in IndexedDB, each under [source, digest]. Records are handled a few at a
+// time, so that the page is never held, but all are read or written in one transaction.
 
 const STORE = "records";
 const CHARACTERS_AT_ONCE = 100_000;
@@ -34,7 +34,14 @@ export async function sources({ database }) {
 export const clear = ({ database }) => transact(database, "readwrite", (store) => store.clear());
 
 export async function read({ database }, { leave }) {
-  leave((await transact(database, "readonly", (store) => store.getAll())).reverse());
+  const records = [];
+  await transact(database, "readonly", (store) => {
+    store.openCursor().onsuccess = ({ target: { result: cursor } }) => {
+      if (cursor) records.push(cursor.value);
+      cursor?.continue();
+    };
+  });
+  leave(records.reverse());
 }
 
 export function take(_, context, records) {
@@ -55,6 +62,10 @@ export async function write({ database, source, replace }, context, staged = [])
   await transact(database, "readwrite", (store) => {
     // An array sorts after every string.
     if (replace) store.delete(IDBKeyRange.bound([source], [source, []]));
-    for (const [digest, record] of staged) store.put(record, [source, digest]);
+    const rest = staged.entries();
+    (function putNext() {
+      const [digest, record] = rest.next().value ?? [];
+      if (record) store.put(record, [source, digest]).onsuccess = putNext;
+    })();
   });
 }
