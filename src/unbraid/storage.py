@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from unbraid import _browser as browser
 from unbraid._chat.chat import Chat
@@ -191,11 +192,15 @@ def _copies_of(model: Preset | str, cached: list[str]) -> list[list[str]]:
     return addresses.copies_of(addresses.as_preset(addresses.named(model)), cached)
 
 
+_open_indexes: dict[str, "WeakSet[Index]"] = {}
+
+
 class Documents:
     """An index in IndexedDB. Apps on one origin that use different names do not share one."""
 
     def __init__(self, name: str = "default") -> None:
         self._records = _Records(f"unbraid-documents-{name}")
+        self._open = _open_indexes.setdefault(name, WeakSet())
 
     async def open(
         self, embedder: "Embeds", *, embed_again: bool = False, on_progress: "OnProgress" = None
@@ -203,18 +208,26 @@ class Documents:
         """The index, which stores each change at once. The options are `Index.from_json`'s."""
         from unbraid._documents.index import open_index  # A page without one does not import it.
 
-        return await open_index(embedder, self._records, embed_again, on_progress)
+        index = await open_index(embedder, self._records, embed_again, on_progress)
+        self._open.add(index)
+        return index
 
     async def sources(self) -> list[str]:
         """The stored sources, in alphabetical order."""
         return sorted(await self._records.run("sources"))
 
     async def remove(self, source: str) -> None:
-        """Delete a source's passages. An index that is already open still has them in memory."""
+        """Delete a source's passages, also from the indexes that this page has open."""
+        for index in list(self._open):
+            if source in index.sources:
+                await index.remove(source)
         await self._records.run("write", source=source, replace=True)
 
     async def clear(self) -> None:
-        """Delete every source."""
+        """Delete every source, also from the indexes that this page has open."""
+        for index in list(self._open):
+            for source in index.sources:
+                await index.remove(source)
         await self._records.run("clear")
 
 

@@ -54,8 +54,8 @@ found""")
     after = python(f"""{START}
 assert await documents.sources() == sorted([*DOCUMENTS, "a", "numbers"])
 assert await storage.Documents("other").sources() == []
-await documents.remove("numbers")
 index = await documents.open(embedder)
+await storage.Documents().remove("numbers")
 assert [one.text for one in await index.search("new", 99) if one.source == "a"] == ["New."]
 await index.remove("a")
 json.dumps(await results(index))""")
@@ -65,7 +65,7 @@ json.dumps(await results(index))""")
     python("await documents.open(Reversed(), embed_again=True)\nNone")
     again = python("json.dumps(await results(await documents.open(Reversed())))")
     assert best(again) == best(before)
-    assert python("await documents.clear()\nlen(await documents.sources())") == 0
+    assert python("await documents.clear()\nlen(await documents.sources() + index.sources)") == 0
 
 
 def test_the_example_works_from_an_offline_bundle(page, tmp_path):

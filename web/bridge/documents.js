@@ -69,3 +69,12 @@ export async function write({ database, source, replace }, context, staged = [])
     })();
   });
 }
+
+// Waits behind all that the page has to do. Pyodide's sleep(0) can be woken by an older message of
+// its own, and so starves timers; a timer would wait a second in a hidden tab.
+export const pause = () =>
+  new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(null);
+  });

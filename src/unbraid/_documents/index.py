@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Se
 from itertools import islice
 from typing import Protocol, TypeVar
 
+from unbraid._browser import IN_BROWSER, Job
 from unbraid._documents import vectors
 from unbraid._documents.saves import PROBE, Fingerprint, Save
 from unbraid._documents.splitting import split
@@ -42,7 +43,11 @@ class Store(Protocol):
 
 
 class Index:
-    """Passages of texts, in memory. `storage.Documents` opens one that the browser keeps."""
+    """Finds the passages of texts that answer a query, by their meaning and their exact words.
+
+    `embedder` is what `load_embedder` returns. An index is in memory, and `storage.Documents` opens
+    one that the browser keeps. In a chat's tools, it lets the model search.
+    """
 
     def __init__(self, embedder: Embeds) -> None:
         if not callable(getattr(embedder, "embed", None)):
@@ -240,7 +245,7 @@ async def _batches(
     """The items, a few at a time. The page gets a turn before each batch."""
     rest = iter(items)
     while batch := list(islice(rest, size)):
-        await asyncio.sleep(0)
+        await (Job("documents.pause").run() if IN_BROWSER else asyncio.sleep(0))
         yield batch
 
 

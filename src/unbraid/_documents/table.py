@@ -17,7 +17,9 @@ class Passage:
     """A piece of a text, as a search found it."""
 
     text: str
+    """The passage, as it stands in the text that was added."""
     source: str
+    """What `Index.add` was told that the text came from."""
     score: float
     """Up to 1, for the query's very meaning and all of its words."""
 

@@ -21,8 +21,7 @@ _UNSPACED = re.compile(
     "([\u0e00-\u0eff\u0f40-\u0fbc\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30ff"
     "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+)"
 )
-_COMMON_UNSPACED = re.compile(f"({'|'.join(COMMON_UNSPACED_WORDS)})")
-_COMMON_WEIGHT = 0.02
+_COMMON_UNSPACED = re.compile("|".join(COMMON_UNSPACED_WORDS))
 _CHARACTER_WEIGHT = 0.25
 
 
@@ -53,7 +52,7 @@ class Words:
 
     def shares(self, query: str) -> dict[int, float]:
         """How much of the query each passage holds, up to 1. A rare word counts for more."""
-        found = [(weight, self._holding(term)) for term, weight in dict(_terms(query)).items()]
+        found = [(weight, self._holding(term)) for term, weight in _terms(query).items()]
         weights = [weight * self._rarity(len(numbers)) for weight, numbers in found]
         total = sum(weights)
         shares: dict[int, float] = {}
@@ -81,28 +80,33 @@ def _spaced(text: str) -> str:
     return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", folded)
 
 
-def _terms(query: str) -> Iterator[tuple[str, float]]:
-    """What to look for, each with its weight. A term has only letters, digits, marks and spaces."""
+def _terms(query: str) -> dict[str, float]:
+    """What to look for, with its weight. A term has only letters, digits, marks and spaces.
+
+    Common words are left out. A query that has no others is looked for as a whole.
+    """
+    terms: dict[str, float] = {}
     for index, run in enumerate(_UNSPACED.split(unicodedata.normalize("NFKC", query))):
         if index % 2:
-            yield from _unspaced_terms("".join(_words_in(run)))
-            continue
-        for written in run.split():
-            words = _words_in(written.casefold())
-            is_acronym = len(written) > 1 and written.isupper() and not query.isupper()
-            weights = [_COMMON_WEIGHT if w in COMMON_WORDS and not is_acronym else 1 for w in words]
-            yield from zip(words, weights, strict=True)
-            if len(words) > 1:  # A code, an address or a version also counts as a whole.
-                yield " ".join(words), max(weights)
-
-
-def _unspaced_terms(run: str) -> Iterator[tuple[str, float]]:
-    for index, piece in enumerate(_COMMON_UNSPACED.split(run)):
-        if index % 2:
-            yield " ".join(piece), _COMMON_WEIGHT
+            for piece in _COMMON_UNSPACED.split("".join(_words_in(run))):
+                terms |= dict.fromkeys(piece, _CHARACTER_WEIGHT)
+                terms |= dict.fromkeys(map(" ".join, pairwise(piece)), 1)
         else:
-            yield from ((character, _CHARACTER_WEIGHT) for character in piece)
-            yield from ((" ".join(pair), 1) for pair in pairwise(piece))
+            terms |= dict.fromkeys(_telling_words(run), 1)
+    return terms or {" ".join(_words_in(_spaced(query))): 1}
+
+
+def _telling_words(text: str) -> Iterator[str]:
+    """A common word may be a name, as in "the IT desk" and "due in May"."""
+    capitals_tell = not (text.isupper() or text.istitle())
+    for before, written in pairwise([".", *text.split()]):
+        words = _words_in(written.casefold())
+        is_name = written.isupper() or (written.istitle() and before[-1].isalpha())
+        keeps_all = capitals_tell and is_name and len(written) > 1
+        telling = [word for word in words if keeps_all or word not in COMMON_WORDS]
+        yield from telling
+        if telling and len(words) > 1:  # A code, an address or a version also counts as a whole.
+            yield " ".join(words)
 
 
 def _words_in(text: str) -> list[str]:
