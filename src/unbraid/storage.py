@@ -146,9 +146,11 @@ class CachedModel:
     """A model's file in the browser's cache."""
 
     url: str
+    """The address that it came from."""
     size: int
     """The bytes that are stored."""
     complete: bool
+    """False while its download is unfinished."""
 
 
 def bundled_models() -> dict[str, Preset | str]:

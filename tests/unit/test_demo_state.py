@@ -387,7 +387,7 @@ async def test_files_wait_for_the_embedder_and_then_reach_the_prompt(visitor, ca
     assert visitor.session.files.names == ["fox.md", "owl.txt"]
     await visitor.ask("Where does the fox live?")
     passages = [{"source": "fox.md", "text": "The fox lives in a café."}]
-    assert "From fox.md:\nThe fox lives in a café.\n\nWhere does" in visitor.engine.prompts[0]
+    assert "From fox.md:\nThe fox lives in a café.\n\nQuestion: Where" in visitor.engine.prompts[0]
     await visitor.ask("Capital of France?")
     chat.configure(search=False)
     await visitor.ask("And an owl?")

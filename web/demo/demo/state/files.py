@@ -22,11 +22,14 @@ _LEAST_SHARE_OF_BEST = 0.6
 
 
 def with_passages(question: str, passages: Sequence[Passage]) -> str:
-    """What the model is asked. The best passage comes last, next to the question."""
+    """What the model is asked. The best passage comes last, next to the question.
+
+    There is no instruction, since a small model would repeat it in place of an answer.
+    """
     if not passages:
         return question
     quoted = (f"From {one['source']}:\n{one['text']}" for one in reversed(passages))
-    return "\n\n".join(["Use these passages from my files if they help.", *quoted, question])
+    return "\n\n".join([*quoted, f"Question: {question}"])
 
 
 class Files:

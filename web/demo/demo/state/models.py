@@ -129,10 +129,9 @@ class Models:
 
         engine, model = None, self.on_disk.get(name) or model_named(name)
         await ended(earlier)
-        # What is picked in order to see is then whole in the cache, and works offline.
-        engine = await unbraid.load(
-            model, images=name == model_that_sees().name, on_progress=report
-        )
+        # The model that is offered for images gets its projector now, and so also sees offline.
+        is_for_images = name == model_that_sees().name
+        engine = await unbraid.load(model, images=is_for_images, on_progress=report)
         self.engine, self.name = engine, name
         self._memory.set(_REMEMBERED, name)
         self._on_engine()

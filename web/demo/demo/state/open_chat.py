@@ -78,7 +78,7 @@ class OpenChat:
         """Change the draft."""
         earlier, self.draft = self.draft, draft
         remember_draft(self._shared.memory, self.id, self._unsaved + draft)
-        if earlier and not draft:
+        if (earlier and not draft) or len(draft.images) < len(earlier.images):
             self._shared.notices.clear("turn")
         if draft.images != earlier.images:
             self._shared.on_change()

@@ -60,7 +60,8 @@ class Session:
         if not engine:
             return "No model is loaded"
         if self.chat.is_running:
-            return "Searching your files…"
+            has_files = self.files.names or self.files.activity
+            return "Searching your files…" if has_files else "Reading…"
         threads = f"{engine.threads} thread{'s' * (engine.threads != 1)}"
         parts = ["Ready", "WebGPU" if engine.device == "webgpu" else "CPU", threads]
         if turn and turn.engine is engine and (usage := turn.usage):
@@ -112,9 +113,9 @@ class Session:
         suffix = file.name.lower().rpartition(".")[2]
         if file.type.startswith("image/") or suffix in _IMAGE_SUFFIXES:
             return self.chat.attach
-        return {"gguf": self.models.pick_files, "json": self.import_chats}.get(
-            suffix, self.files.add
-        )
+        if suffix == "gguf":
+            return self.models.pick_files
+        return self.import_chats if suffix == "json" else self.files.add
 
     async def _import(self, file: Any) -> None:
         text, state = read_export(await picked.bytes_of(file, _MAX_EXPORT_BYTES))
