@@ -23,12 +23,15 @@ case $command in
 esac
 case $command in
   test)
-    if [[ " $* " == *" --large "* ]]; then setup site,dev,docs,large; else setup site,dev,docs; fi
+    # The large tests run one at a time, so that a model has every core, and several threads.
+    if [[ " $* " == *" --large "* ]]; then extras=,large workers=0; else extras= workers=2; fi
+    setup "site,dev,docs$extras"
     "$bin/ruff" check .
     "$bin/ruff" format --check .
     "$bin/mypy"
     "$bin/lint-imports"
-    exec "$bin/pytest" "$@"
+    "$bin/python" tests/prepare.py
+    exec "$bin/pytest" --numprocesses "$workers" --dist worksteal "$@"
     ;;
   quick) setup site,dev; exec "$bin/pytest" tests/quick "$@" ;;
   bench) setup site,dev,bench; exec "$bin/python" tests/benchmarks/run.py "$@" ;;

@@ -1,5 +1,7 @@
 """Fixtures for every suite: the starter model and a real llama-server."""
 
+import os
+
 import pytest
 from llama_server import llama_server
 
@@ -8,6 +10,19 @@ from unbraid._site import models
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="run only the tests marked as large")
+
+
+def pytest_configure(config):
+    """Give each of pytest-xdist's workers cores of its own.
+
+    llama.cpp's threads spin while they wait, so two models on the same cores all but stop.
+    """
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        number, cores = int(worker["workerid"].removeprefix("gw")), sorted(os.sched_getaffinity(0))
+        own = cores[number % worker["workercount"] :: worker["workercount"]] or cores
+        os.sched_setaffinity(0, own)
+        os.environ["LLAMA_ARG_THREADS"] = str(len(own))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import prepare
 import pytest
 from hosts import static_host
 from playwright.sync_api import expect, sync_playwright
@@ -37,8 +38,7 @@ def zipped_tests():
 @pytest.fixture(scope="session")
 def site():
     extras = {"module_test.html": BOOTSTRAP, "tests.zip": zipped_tests()}
-    platform = contents.platform(["smollm2_135m", "minilm"], ["pytest", "tblib", "openai"])
-    return contents.pages(None) | platform | extras
+    return contents.pages(None) | prepare.platform() | extras
 
 
 @pytest.fixture(scope="session")

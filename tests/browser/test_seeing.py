@@ -1,5 +1,6 @@
 """Images, on the real wllama."""
 
+import prepare
 import pytest
 from hosts import static_host
 from pictures import check_corner, data_url, saved, shape, sound_files, word, wrong_files
@@ -10,13 +11,14 @@ from unbraid._site import contents, models, server
 
 IMPORTS = """import json, pyodide_js
 await pyodide_js.loadPackage("pytest")
+import prepare
 import pytest
 """
 
 
 @pytest.fixture(scope="module")
 def site_url(site):
-    seeing = site | contents.platform(["smolvlm_256m"], packages=["pytest", "tblib"])
+    seeing = site | contents.platform(["smolvlm_256m"], prepare.PACKAGES)
     with server.serving(lambda: seeing) as url:
         yield url
 
