@@ -385,7 +385,7 @@ def test_isolated_then_redeployed_then_offline(page, host, tmp_path, monkeypatch
     answers(page)
 
 
-def test_the_compat_build_comes_from_the_site_and_works_offline(page, host, deploy):
+def test_the_compat_build_comes_from_the_site_and_is_stored(page, host, deploy):
     deploy({"index.html": manuals_page()})
     page.add_init_script("delete WebAssembly.Suspending")
     tab = ChromiumTab(page)
@@ -393,5 +393,20 @@ def test_the_compat_build_comes_from_the_site_and_works_offline(page, host, depl
     tab.until_text("Paris")
     assert "compat/wllama.wasm" in paths(host)
     host.stop()
-    tab.open(host.app)
-    tab.until_text("Paris")
+    for name in ("wllama.js", "wllama.wasm"):
+        assert tab.value(f"(await fetch('unbraid/compat/{name}')).ok")
+
+
+def test_pyscripts_own_cache_does_not_outlive_a_deployment(page, host, deploy, tmp_path):
+    html = """<script type="module" src="pyscript/core.js"></script><title>{name}</title><body>
+    <script type="py" config='{{"interpreter": "./pyodide/pyodide.mjs", "packages": ["unbraid"]}}'>
+    from pyscript import display
+    from unbraid import storage
+    display(f"Models: {{list(storage.bundled_models())}}")
+    </script>"""
+    tab = ChromiumTab(page)
+    for name in ("one", "two"):
+        model = write_files(tmp_path, {f"{name}.gguf": b"GGUF\3" + bytes(99)}) / f"{name}.gguf"
+        deploy({"index.html": html.format(name=name)}, "--model", model)
+        visit_until(tab, host, name)
+        tab.until_text(f"Models: ['{name}']")

@@ -1,11 +1,25 @@
 // `unbraid serve` and `unbraid bundle` put this into every page, so that the page is never blank
 // without a reason. It shows that Python is starting, why it failed, and how far a model has loaded.
+// It also keeps PyScript from starting with an earlier deployment's packages.
 
 (() => {
   const QUIET_MS = 500; // What ends sooner than this is not shown.
   const BOX = `all: initial; position: fixed; z-index: 2147483647; left: 12px; bottom: 12px; padding: 8px 12px;
     max-width: calc(100vw - 50px); border: 1px solid; border-radius: 6px; background: Canvas; color: CanvasText;
     font: 14px/1.4 system-ui, sans-serif; overflow-wrap: anywhere;`;
+
+  // PyScript keeps a copy of Pyodide's lock file, which would outlive a deployment. Its database is
+  // emptied, since deleting it would wait for other tabs. The version is filled in with the build.
+  async function forgetLockFile(pyodide) {
+    const request = indexedDB.open(`IDBMap/${pyodide}@PYODIDE_VERSION`);
+    request.onupgradeneeded = () => request.transaction.abort();
+    request.onerror = (event) => event.preventDefault();
+    request.onsuccess = ({ target: { result: database } }) => {
+      for (const name of database.objectStoreNames) database.transaction(name, "readwrite").objectStore(name).clear();
+      database.close();
+    };
+  }
+  forgetLockFile(new URL("../pyodide", document.currentScript.src)).catch(() => {});
 
   const make = (tag, style) => {
     const element = document.createElement(tag);

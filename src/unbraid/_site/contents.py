@@ -14,7 +14,7 @@ from unbraid._site.selection import Selection, select
 
 Contents = dict[str, Path | bytes]
 _PYODIDE = ("pyodide.mjs", "pyodide.js", "pyodide.asm.mjs", "pyodide.asm.wasm")
-_STATUS = {"unbraid/status.js": WEB / "offline/status.js"}
+_STATUS = "unbraid/status.js"
 LOCK = "pyodide/pyodide-lock.json"
 OFFLINE = REGISTER, MANIFEST = "unbraid/register.js", "unbraid/version.json"
 """The addresses that a bundle adds."""
@@ -70,12 +70,14 @@ def pages(
     else:
         lock = (beside or {}).get(LOCK, b'{"packages": {}}')
         packages = json.loads(bytes_of(lock))["packages"]
-        selection = select(page, {*(beside or ()), *_STATUS, *OFFLINE}, packages, output)
+        selection = select(page, {*(beside or ()), _STATUS, *OFFLINE}, packages, output)
         report(selection)
     prepared = {
         name: markup.prepared(name, selection.files[name].read_bytes()) for name in selection.pages
     }
-    return {**selection.files, **prepared, **_STATUS}
+    pyodide = json.loads((WEB / "package.json").read_bytes())["dependencies"]["pyodide"]
+    status = (WEB / "offline/status.js").read_bytes().replace(b"PYODIDE_VERSION", pyodide.encode())
+    return {**selection.files, **prepared, _STATUS: status}
 
 
 def bytes_of(source: Path | bytes) -> bytes:
