@@ -46,6 +46,7 @@ def read_template(path: Path) -> Template:
 
 
 def _from_config(config: Any, beside: Path) -> tuple[str, str, str]:
+    """The template, BOS and EOS of a tokenizer_config.json. The template may be in `beside`."""
     config = config if isinstance(config, dict) else {}
     source = config.get("chat_template") or (read_text(beside) if beside.is_file() else "")
     if isinstance(source, list):
@@ -69,7 +70,7 @@ def inspection(path: Path, as_json: bool) -> Iterator[str]:
 
 
 def parsed(path: Path, output: str, tools: Path | None, thinking: bool, partial: bool) -> str:
-    """The reading of an output, as JSON."""
+    """The answer, the reasoning and the calls in a model's output, as JSON."""
     template = read_template(path)
     offered = _read_json(tools) if tools else []
     if isinstance(offered, dict):  # An MCP listing, or one tool.
@@ -83,8 +84,7 @@ def parsed(path: Path, output: str, tools: Path | None, thinking: bool, partial:
         eos_token=template.eos_token,
     )
     result = asdict(parse(output, prompt.format, is_partial=partial))
-    del result["value"], result["usage"], result["finish_reason"]
+    del result["value"], result["usage"], result["finish_reason"], result["logprobs"]
     for call in result["tool_calls"] + result["invalid_calls"]:
-        call["arguments"] = call["args"]
-        del call["args"]
+        call["arguments"] = call.pop("args")
     return json.dumps(result, ensure_ascii=False, indent=2)

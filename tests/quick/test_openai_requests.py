@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import openai
 import pytest
-from helpers import HELLO, TOOLS
+from helpers import HELLO, TOOLS, collect
 from openai.types import completion_create_params as text_params
 from openai.types.chat import completion_create_params as chat_params
 from openai_checks import refusal, whole
@@ -256,6 +256,27 @@ async def test_leaving_a_streams_block_stops_the_model():
     assert model.has_stopped.is_set()
 
 
+async def test_a_bare_break_stops_the_model():
+    model = Model(stalls=True)
+    stream = await model.client.with_options(timeout=None).chat.completions.create(
+        model="any", messages=HELLO, stream=True
+    )
+    async for _ in stream:
+        break
+    await model.has_stopped.wait()
+    with pytest.raises(UsageError, match="loop over it was left"):
+        await collect(stream)
+
+
+async def test_a_second_loop_may_go_straight_on_from_a_break():
+    text = "One two three four five six."
+    completions = client(ScriptedEngine([text])).chat.completions
+    stream = await completions.create(model="any", messages=HELLO, stream=True)
+    async for _ in stream:
+        break
+    assert "".join([chunk.choices[0].delta.content or "" async for chunk in stream]) == text
+
+
 async def test_a_stream_can_be_closed_while_another_task_reads_it():
     model = Model(stalls=True)
     stream = await model.ask(stream=True)
@@ -312,7 +333,7 @@ async def test_nothing_leaves_the_process_whatever_the_environment_says(monkeypa
     monkeypatch.setattr("socket.getaddrinfo", refuse)
     engine = ScriptedEngine(["One.", "Two.", "Three."])
     async with client(engine) as made:
-        assert type(made) is openai.AsyncOpenAI and made.api_key != "secret"
+        assert isinstance(made, openai.AsyncOpenAI) and made.api_key != "secret"
         for one in (made, made.with_options(base_url="https://elsewhere.invalid/v1")):
             await whole(one, HELLO)
     assert (await engine.respond(HELLO)).content == "Three."

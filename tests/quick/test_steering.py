@@ -1,17 +1,19 @@
 """Steering keeps a model from writing what would be refused, and never edits what it meant."""
 
 import json
+import tracemalloc
 from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
 from families import FAMILIES
-from helpers import HELLO, call, calls, collect, tool
+from helpers import HELLO, TOOLS, call, calls, collect, format_for, tool
 from pydantic import BaseModel, Field, field_validator
 from schemas import SCHEMAS, record
 
-from unbraid import Chat, GenerationError, ParseResult, Retry, Tool, parse
-from unbraid.testing import ScriptedEngine
+from unbraid import Chat, GenerationError, ParseResult, Retry, Tool, ToolCall, parse
+from unbraid._parsing.writer import Writer
+from unbraid.testing import ReplayEngine, ScriptedEngine
 
 WRITE = [tool("write", "text", text="string")]
 TAGGED = FAMILIES["tagged parameters"]
@@ -338,3 +340,34 @@ async def test_a_number_that_the_model_insists_on_is_never_bent_to_fit(limits, m
     engine = ScriptedEngine([meant] * 3)
     with pytest.raises(GenerationError, match="does not fit the schema"):
         await engine.respond(HELLO, schema={"type": "integer", **limits})
+
+
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"id then name", "counted ids"}))
+async def test_a_retry_goes_on_from_the_name_that_the_model_wrote(family):
+    """The tools' names start differently, so in some syntaxes no text opens every call."""
+    format = format_for(family)
+    start = format.reasoning.close_tag if format.thinking_forced_open else ""
+    wrong, right = (
+        start + Writer(format.calls).calls([ToolCall("call00001", "brew", args)])
+        for args in ({"cups": 2}, {"leaf": "mint"})
+    )
+    engine = ScriptedEngine([wrong, right], chat_template=FAMILIES[family])
+    requests, response = watch(engine), engine.respond(HELLO, tools=TOOLS)
+    assert calls(await response) == [("brew", {"leaf": "mint"})]
+    assert response.raw.count("brew") == 1
+    assert any(request.constraint for request in requests)
+
+
+async def test_a_reader_that_falls_behind_costs_no_copies_of_the_text():
+    text = "word " * 8000
+    engine = ReplayEngine([text], chunk_size=40)
+    response = engine.respond(HELLO)
+    tracemalloc.start()
+    try:
+        await anext(response)
+        await engine.queue.count_tokens("")  # This waits until the whole reply is written.
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (await response).content == text
+    assert peak < 50 * len(text)

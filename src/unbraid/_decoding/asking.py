@@ -8,16 +8,20 @@ import math
 
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice
-from unbraid._decoding.labels import label_chances
+from unbraid._decoding.labels import label_probabilities
 from unbraid._templates.guides import Question
 
 _TOP_TOKENS = 12
 _UNLISTED = 1e-9
-"""The probability of what is not among the likeliest tokens."""
+"""The probability that is assumed for a token that is not among the likeliest."""
 
 
 def ask(attempt: Attempt, question: Question) -> Steps[tuple[float, str]]:
-    """The log odds of a call over the model's way to decline, and how the call starts if known."""
+    """Ask the question.
+
+    Returns the log odds of calling a tool against declining to, and the text with which the
+    likeliest call starts, or "" if the question does not reveal that.
+    """
     if question.least_log_odds == math.inf:
         return 0.0, ""
     if question.decoy:
@@ -26,25 +30,34 @@ def ask(attempt: Attempt, question: Question) -> Steps[tuple[float, str]]:
 
 
 def _tools_over_decoy(attempt: Attempt, decoy: str) -> Steps[tuple[float, str]]:
-    """Whole names are compared. Token by token, get_order would be steered into get_weather."""
+    """Compare the tools' names with the decoy, a function that the model calls to decline.
+
+    Whole names are compared. If the likeliest token were taken at each step, a model that means
+    get_order could be led into get_weather.
+    """
     opener, names = attempt.prompt.format.own_calls[0].section_open, [*attempt.demands.tools]
-    chances = yield from label_chances(attempt, opener, [decoy, *names], "(")
-    if not chances:
+    probabilities = yield from label_probabilities(attempt, opener, [decoy, *names], "(")
+    if not probabilities:
         return math.inf, ""
-    declined, *called = chances
+    declined, *called = probabilities
     return _log_odds(sum(called), declined), f"{opener}{names[called.index(max(called))]}("
 
 
 def _call_over_prose_and_empty_list(attempt: Attempt) -> Steps[float]:
-    """The sum of the two log odds."""
+    """For a model that declines by writing prose, or by leaving its list of calls empty.
+
+    The log odds of opening the list are added to those of putting a call in it.
+    """
     syntax = attempt.prompt.format.own_calls[0]
     opener, closer = syntax.section_open, syntax.section_close[0]
     starts = yield from _next_tokens(attempt, "", ANY_CHARACTER)
-    opens = sum(chance for token, chance in starts.items() if token.startswith(opener[0]))
+    opens = sum(probability for token, probability in starts.items() if token.startswith(opener[0]))
     total = _log_odds(opens, sum(starts.values()) - opens)
     inside = yield from _next_tokens(attempt, opener, choice(closer, "{"))
     calls, ends = (
-        sum(chance for token, chance in inside.items() if token.lstrip().startswith(start))
+        sum(
+            probability for token, probability in inside.items() if token.lstrip().startswith(start)
+        )
         for start in ("{", closer)
     )
     return total + _log_odds(calls, ends)

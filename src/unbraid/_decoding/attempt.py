@@ -17,11 +17,17 @@ from unbraid._tools.toolset import problem_with
 
 T = TypeVar("T")
 Steps = Generator[Request, Chunk | Error, T]
-"""Yields a request for each chunk that it wants. The same request again means its next chunk."""
+"""A generator that yields a request and is sent that request's next chunk.
+
+It yields the same request again to get another chunk of it, and a new request to leave the old one.
+"""
 
 
 class Attempt:
-    """Takes the text that the model writes and the text that is supplied, and parses both."""
+    """Collects and parses a reply's text, whether the model wrote it or steering supplied it.
+
+    `spent` is the cost of earlier attempts. With `checks`, each call is checked against its tool.
+    """
 
     def __init__(
         self, prompt: Prompt, demands: Demands, spent: Usage | None, checks: bool, is_last: bool
@@ -34,12 +40,14 @@ class Attempt:
         self.parser = Parser(prompt.format)
         self.events: list[Event] = []
         self.calls: list[ToolCall] = []
+        self.named_tool: str | None = None
+        """The name in the latest call that has begun."""
         self.usage = spent
         """The cost of the reply so far, with that of earlier attempts."""
         self.has_begun = False
-        """The backend has taken the prompt."""
+        """The backend has accepted the prompt."""
         self.cut_off: str | Error | None = None
-        """Why nothing more can be written."""
+        """The finish reason or the error that keeps the reply from going on, if there is one."""
         self.refused_call: ToolCall | None = None
         """The first call, as it was read, if it cannot run and the model can be asked again."""
         self._checks = checks
@@ -54,7 +62,10 @@ class Attempt:
 
     @property
     def _takes_no_more(self) -> bool:
-        """A forced call needs no such end, since its constraint has one."""
+        """Whether a call has ended the reply, by being refused or by being the one that is allowed.
+
+        A forced call does not count, since its constraint still has to write the closing markers.
+        """
         has_its_call = self.calls and self.demands.one_call and not self.demands.must_call
         return bool(self.refused_call or has_its_call)
 
@@ -70,12 +81,12 @@ class Attempt:
             self.parser = Parser(self.prompt.format)
             self.parser.feed(self.raw)
 
-    def reading(self) -> ParseResult:
+    def parsed(self) -> ParseResult:
         """What the reply would be if it ended here."""
         return parse(self.raw, self.prompt.format)
 
     def read_rest_as_text(self) -> None:
-        """From here on no marker counts, so that a JSON answer's strings may hold any."""
+        """Stop looking for markers, so that the strings of a JSON answer may hold them."""
         self.close()
         self.parser = Parser(Format(escaped=self.prompt.format.escaped))
 
@@ -85,13 +96,14 @@ class Attempt:
             self._add(self.parser.close("length" if self.cut_off else "stop"))
 
     def free_request(self) -> Request:
-        """A request to go on as the caller asked."""
+        """A request to go on with the caller's own sampling options, stop strings and grammar."""
         return self._continuing(self.demands.request(self.prompt))
 
     def value_request(self, constraint: Constraint | None = None, held: str = "") -> Request:
-        """A request to go on inside a call or a structured answer, after any `held` text.
+        """A request to go on inside a call or a structured answer.
 
-        Penalties would bend what is copied, and a stop string may well be part of a value.
+        It has no penalties, which would alter a value that the model copies, and no stop strings,
+        which may be part of a value. `held` is text that follows the reply but is not yet in it.
         """
         prompt = self.prompt
         preserved = [token for token in prompt.preserved_tokens if token not in prompt.stop]
@@ -121,7 +133,8 @@ class Attempt:
     def peek(self, text: str, allowed: Constraint, top: int) -> Steps[Logprob | None]:
         """The likeliest allowed token after some text, with the `top` likeliest of all.
 
-        Neither is part of the reply. None if the token is only part of a character.
+        Neither the text nor the token joins the reply. Returns None if the request fails, or if
+        the token is only part of a character.
         """
         request = self.value_request(allowed, text)
         sampling = {**request.sampling, "max_tokens": 1, "temperature": 0}
@@ -138,10 +151,12 @@ class Attempt:
         return token
 
     def _fail(self, error: Error) -> None:
+        # A prompt that was accepted before and is too long now has been filled by the reply.
         fills_context = self.has_begun and error.prompt_tokens is not None
         self.cut_off = "length" if fills_context else error
 
     def _continuing(self, request: Request) -> Request:
+        """The request, placed after the reply so far and limited to the tokens that are left."""
         sampling = dict(request.sampling)
         if self.usage and "max_tokens" in sampling:
             sampling["max_tokens"] -= self.usage.output_tokens
@@ -157,6 +172,8 @@ class Attempt:
         for event in events:
             if self._takes_no_more:
                 return
+            if event.kind == "tool_call_start":
+                self.named_tool = event.name
             if event.kind == "token" and self.demands.logprobs is not None:
                 self.events += self._logprobs.take(self.raw, event.text)
             self.events.append(self._checked(event) if event.kind == "tool_call" else event)
@@ -165,7 +182,7 @@ class Attempt:
         """The call, or an invalid one in its place if it would be refused."""
         self.calls.append(call)
         problem = problem_with(call, self.demands.tools) if self._checks else ""
-        # Once a sound call is out, the caller may have acted on it, so the reply has to stand.
+        # Only a first call is retried, since the caller may have acted on an earlier, valid one.
         if problem and len(self.calls) == 1 and not (self._is_last or self.cut_off):
             self.refused_call = call
         if call.error or not problem:
@@ -174,7 +191,7 @@ class Attempt:
 
 
 def _total(spent: Usage | None, more: Usage) -> Usage:
-    """The first request reads the prompt. All that follows is the cost of writing the reply."""
+    """Add a request's cost. Only the first reads the prompt, so later ones count as writing."""
     if spent is None:
         return more
     return replace(

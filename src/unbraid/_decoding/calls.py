@@ -18,7 +18,8 @@ from unbraid._parsing.format import CallSyntax
 from unbraid._parsing.schemas import Schema
 from unbraid._parsing.writer import Writer
 
-_SLOT = "zqKeyQz"
+_PLACEHOLDER = "zqNameQz"
+"""Stands in for a name or a key, to find the text that a syntax writes on each side of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +28,28 @@ class Call(Derived):
 
     syntax: CallSyntax
     tools: tuple[tuple[str, Json], ...]
-    """The name and the parameters of each."""
+    """The name of each tool, and the constraint that its parameters make."""
     index: int
-    """The calls before it in the conversation, from which its id is made."""
+    """How many calls the conversation has before this one. Its id is made from that."""
 
     def expand(self) -> Constraint:
-        """Each tool's head and arguments, then the tail."""
-        writer, call_id = Writer(self.syntax), make_id(None, "", self.index)
+        """Any tool's name and arguments, and then the end of the call."""
         options = (
-            sequence(writer.head(name, call_id, self.index), _arguments(self.syntax, parameters))
+            sequence(self._head(name), _arguments(self.syntax, parameters))
             for name, parameters in self.tools
         )
-        return sequence(choice(*options), writer.tail(call_id))
+        return sequence(choice(*options), Writer(self.syntax).tail(self._id))
+
+    def up_to_name(self, name: str) -> str:
+        """The text of a call to this tool, from its start to the end of the name."""
+        return self._head(_PLACEHOLDER).partition(_PLACEHOLDER)[0] + name
+
+    @property
+    def _id(self) -> str:
+        return make_id(None, "", self.index)
+
+    def _head(self, name: str) -> str:
+        return Writer(self.syntax).head(name, self._id, self.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +62,7 @@ class Calls(Derived):
         """A call, and then the end or more calls."""
         syntax = self.first.syntax
         more = Calls(replace(self.first, index=self.first.index + 1))
-        # A line break after a call is no promise of another one.
+        # White space after a call must not commit the model to writing another.
         end = syntax.section_close if syntax.section_close.strip() else SPACE
         return sequence(self.first, choice(end, sequence(syntax.separator, more)))
 
@@ -68,11 +79,12 @@ def _arguments(syntax: CallSyntax, parameters: Json) -> Constraint:
 def _argument(
     syntax: CallSyntax, parameters: Json, key: str | Constraint, schema: Any
 ) -> Constraint:
+    """One argument. The key is a string if the schema lists it, and otherwise a constraint."""
     writer, value = Writer(syntax), parameters.part(schema)
     if isinstance(key, str):
         start = sequence(writer.key(key))
     else:
-        before, _, after = writer.key(_SLOT).partition(_SLOT)
+        before, _, after = writer.key(_PLACEHOLDER).partition(_PLACEHOLDER)
         start = sequence(before, key, after)
     if syntax.kind == "tagged":
         options = (
@@ -88,7 +100,7 @@ def _argument(
 def _tagged_value(
     syntax: CallSyntax, key: str | Constraint, value: Json, kind: str, shape: Schema
 ) -> Constraint:
-    """A value and its closer. A raw one ends where the parser would end it."""
+    """A value between tags, with its closing tag. A string ends where the parser would end it."""
     writer = Writer(syntax)
     closer = writer.after_value(key if isinstance(key, str) else "")
     followers = (writer.comma + syntax.key_open, syntax.call_close or syntax.section_close)

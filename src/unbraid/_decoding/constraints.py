@@ -9,7 +9,7 @@ from os.path import commonprefix
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """A set of texts. The hash is kept, since matching looks up deep values at every character."""
+    """A set of texts. Its hash is cached, since matching looks constraints up at each character."""
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
@@ -70,15 +70,17 @@ class Repeat(Constraint):
 
 @dataclass(frozen=True, eq=False)
 class FreeRun(Constraint):
-    """Any text, up to and including the first closer that one of the `followers` comes after.
+    """Any text and then a closer, such as a raw string and its closing tag.
 
-    That follower is then the start of what comes next. The first closer is the usual one.
+    A closer ends the run only if one of the `followers` comes next, and is otherwise part of the
+    text. The follower belongs to the constraint after this one. When a closer has to be written
+    for the model, it is the first of `closers`.
     """
 
     closers: tuple[str, ...]
     followers: tuple[str, ...] = ("",)
     recent: str = ""
-    """The end of the text so far, in a run that has begun."""
+    """The last characters that the run has matched, in which a closer is looked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,10 @@ class Derived(Constraint):
 
 @dataclass(frozen=True, eq=False)
 class Members(Derived):
-    """Items in any order, each at most once, and then or in between any number of `other`."""
+    """The members of an object, in any order, with `comma` between them.
+
+    Each required or optional member comes at most once. `other` may come any number of times.
+    """
 
     required: tuple[Constraint, ...]
     optional: tuple[Constraint, ...]
@@ -147,6 +152,6 @@ def one_of(texts: Iterable[str]) -> Constraint:
 
 
 def characters(members: str, *ranges: str, negated: bool = False) -> Character:
-    """One of the `members`, or of the ranges, which are written as `"az"`."""
+    """One character of `members` or of the ranges. A range is its two ends, such as `"az"`."""
     pairs = [(char, char) for char in members] + [(ends[0], ends[1]) for ends in ranges]
     return Character(tuple(pairs), negated)

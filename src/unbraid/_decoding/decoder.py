@@ -22,11 +22,17 @@ Render = Callable[[list[Message]], Prompt]
 
 @dataclass(slots=True)
 class Update:
-    """New events, and the prompt and the raw text of the attempt that they belong to."""
+    """New events, and how far the attempt that they belong to had come when they were made."""
 
     events: list[Event]
-    prompt: Prompt
-    raw: str
+    attempt: Attempt
+    length: int
+    """The length of the raw text. Updates may pile up unread, so none holds a copy of the text."""
+
+    @property
+    def raw(self) -> str:
+        """The attempt's raw text, up to these events."""
+        return self.attempt.raw[: self.length]
 
 
 class Decoder(StepMachine):
@@ -36,7 +42,7 @@ class Decoder(StepMachine):
         self, render: Render, demands: Demands, context: int, obeys_constraints: bool
     ) -> None:
         self.value: Any = None
-        """The structured answer."""
+        """The structured answer, once it has been checked."""
         self._render = render
         self._demands = demands
         self._context = context
@@ -44,8 +50,11 @@ class Decoder(StepMachine):
         prompt = render([])
         may_retry = not demands.grammar and prompt.format.answer_so_far is None
         self._attempts = MAX_ATTEMPTS if obeys_constraints and may_retry else 1
-        self._shown = self._latest = self._new_attempt(prompt, None, 1)
+        self._latest = self._new_attempt(prompt, None, 1)
+        self._shown = self._latest
+        """The attempt whose events go out. A retry takes its place once that has begun."""
         self._taken = 0
+        """How many of its events have gone out."""
         self._ready: list[Event] = []
         self._problem = ""
         super().__init__(self._run())
@@ -63,10 +72,10 @@ class Decoder(StepMachine):
         """The events since the last call. The very last is a `usage` or an `error`."""
         self._collect()
         events, self._ready = self._ready, []
-        return Update(events, self.prompt, self._shown.raw if self._shown.has_begun else "")
+        return Update(events, self._shown, len(self._shown.raw) if self._shown.has_begun else 0)
 
     def _collect(self) -> None:
-        """Supplied text waits until the backend has taken the prompt, since it may refuse it."""
+        """Make new events ready. None is until the backend has accepted the attempt's prompt."""
         if self._latest is not self._shown and self._latest.has_begun:
             self._ready.append(Retry(self._problem))
             self._shown, self._taken = self._latest, 0
@@ -88,10 +97,10 @@ class Decoder(StepMachine):
             if self._obeys_constraints:
                 yield from Steering(attempt, self._context).write(is_retry=number > 1)
             else:
-                yield from _played(attempt)
+                yield from _write_unsteered(attempt)
             attempt.close()
             self._collect()
-            if attempt is not self._shown:  # There was no room to ask again.
+            if attempt is not self._shown:  # The backend refused the retry's prompt.
                 break
             reply = ParseResult.from_events(attempt.events)
             self._problem = self._judge(attempt, reply)
@@ -105,7 +114,10 @@ class Decoder(StepMachine):
         self._ready.append(self._end(self._shown))
 
     def _ask(self, question: Question) -> Steps[Sequence[Message]]:
-        """Settle whether the reply is calls. Returns the messages that a no adds to the prompt."""
+        """Ask the model whether it would call a tool, and hold the reply to what it says.
+
+        Returns the messages that are added to the prompt if it declines.
+        """
         asked, demands = self._latest, self._demands
         follow_up: Sequence[Message] = ()
         log_odds, start = yield from ask(asked, question)
@@ -121,7 +133,7 @@ class Decoder(StepMachine):
         return follow_up
 
     def _judge(self, attempt: Attempt, reply: ParseResult) -> str:
-        """Why a finished reply is refused, if it is."""
+        """Why a finished reply is refused, or "" if it is accepted. Sets `value`."""
         demands = self._demands
         if attempt.refused_call:
             return problem_with(attempt.refused_call, demands.tools)
@@ -148,8 +160,8 @@ class Decoder(StepMachine):
         return usage
 
 
-def _played(attempt: Attempt) -> Steps[None]:
-    """One request, for a backend that cannot be steered."""
+def _write_unsteered(attempt: Attempt) -> Steps[None]:
+    """Write the whole reply in one request, for a backend that cannot be steered."""
     request, has_ended = attempt.free_request(), False
     while not has_ended:
         text, has_ended = yield from attempt.next_chunk(request)

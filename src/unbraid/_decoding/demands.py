@@ -13,7 +13,7 @@ from unbraid._tools.tool import Tool
 
 @dataclass(frozen=True)
 class Demands:
-    """The caller's checked options, over the preset's."""
+    """The caller's options, checked and filled in with the preset's defaults."""
 
     sampling: Mapping[str, float] = field(default_factory=dict)
     stop: Sequence[str] = ()
@@ -27,18 +27,24 @@ class Demands:
     question: Question | None = None
     """Set if the model is to be asked whether to call a tool, and not left to decide."""
     has_declined: bool = False
-    """It was asked, and said no."""
+    """The model was asked the question, and would not call a tool."""
     calls_start: str = ""
-    """It was asked, and this is how its calls are likeliest to start."""
+    """The model was asked the question, and its calls are likeliest to start with this text."""
     answer: Answer | None = None
+    """The schema of the answer, if it has to fit one."""
     thinking: bool = True
     thinking_budget: int | None = None
     logprobs: int | None = None
     """If set, the model writes every token itself, and those of the answer are reported."""
     report_reading: bool = False
 
+    @property
+    def is_forced(self) -> bool:
+        """Whether the reply has to be a call or a structured answer, and so cannot be prose."""
+        return self.must_call or self.answer is not None
+
     def request(self, prompt: Prompt) -> Request:
-        """The request that leaves the model alone."""
+        """The request for a reply that is not steered."""
         stop = [*prompt.stop, *self.stop]
         limits = self.sampling, stop, prompt.preserved_tokens, self.grammar
         return Request(prompt, "", *limits, self.logprobs, self.report_reading)

@@ -1,6 +1,8 @@
-"""Has a constraint written: text that it forces is supplied, and the model writes the rest.
+"""Gets a text written that fits a constraint.
 
-Reading several tokens costs about as much as writing one, which is why supplying them pays.
+Where the constraint leaves no choice, the text is supplied: it is added to the prompt, and the
+model writes only the rest. That pays, because a model reads several tokens in about the time that
+it takes to write one.
 """
 
 import re
@@ -11,14 +13,15 @@ from unbraid._decoding.constraints import NOTHING, Constraint, choice
 from unbraid._decoding.matching import State
 from unbraid._parsing.markers import MARKER
 
-# Where tokenizers split text before they merge it. A prompt that ends anywhere else may end
-# inside what would have been one token, which the model has never seen.
+# A unit is a marker, a word or a run of punctuation. Tokenizers never merge two units into a token,
+# so supplied text stops between units. Anywhere else it might stop inside what would have been one
+# token, and the model has never seen such a prompt.
 _UNIT = re.compile(
     rf"{MARKER.pattern}|(?:(?![<\[])[^\w\n])?\w+| ?[^\s\w](?:(?![<\[])[^\s\w])*\n*|\s"
 )
 _OPEN_MARKER = re.compile(r"<[^\s<>]*\Z|\[[A-Za-z/][^\s\[\]]*\Z")
 _WORTH_A_REQUEST = 2
-"""The units for which it pays to leave a running request."""
+"""The least number of units to supply for which it pays to leave a request and start another."""
 
 
 def follow(attempt: Attempt, state: State) -> Steps[bool]:
@@ -26,7 +29,7 @@ def follow(attempt: Attempt, state: State) -> Steps[bool]:
     count = len(attempt.calls)
 
     def has_left(state: State) -> bool:
-        """The parser is the authority, and it takes more ways to end a raw value."""
+        """Whether the parser has ended the call inside a raw value, as it allows more closers."""
         return state.is_free and len(attempt.calls) > count
 
     return (yield from _follow(attempt, state, None, has_left))
@@ -49,7 +52,10 @@ def choose(attempt: Attempt, options: list[Constraint]) -> Steps[tuple[int, str]
 
 
 def begin(attempt: Attempt, constraint: Constraint, is_enough: Callable[[str], bool]) -> Steps[str]:
-    """The start of a constrained text. It is not yet part of the reply."""
+    """Have the model start a text that fits the constraint, and go on until `is_enough` holds.
+
+    The text is returned, and is not added to the reply.
+    """
     held: list[str] = []
     yield from _follow(attempt, State.of(constraint), held, lambda _: is_enough("".join(held)))
     return "".join(held)
@@ -58,6 +64,7 @@ def begin(attempt: Attempt, constraint: Constraint, is_enough: Callable[[str], b
 def _follow(
     attempt: Attempt, state: State, held: list[str] | None, is_done: Callable[[State], bool]
 ) -> Steps[bool]:
+    """Write until the constraint ends or `is_done` holds: into `held` if given, else the reply."""
     write = attempt.write if held is None else held.append
     request, progress = None, 0
     while not (attempt.is_over or state.must_end or is_done(state)):
@@ -81,7 +88,8 @@ def _follow(
         write(text[:count])
         if attempt.is_over or not (is_refused or has_ended or state.is_free > was_free):
             continue
-        # The grammar allowed too much, or has to make way for a free run.
+        # A new request is needed: this one has ended, its grammar has let through a character
+        # that does not fit, or a free run has begun, which is written with no grammar.
         request = None
         if state.is_free and (is_refused or has_ended):
             state = _closed(attempt, state)
@@ -91,9 +99,9 @@ def _follow(
 
 
 def _supplied_units(state: State, must_ask: bool) -> list[str]:
-    """The forced text, less an end that may be part of a longer token.
+    """The units of the text that the constraint forces, less a last one that might go on.
 
-    Some text is left to the model in any case if `must_ask`, so that the prompt is read.
+    With `must_ask`, some text is always left to the model, so that the backend sees the prompt.
     """
     text = state.forced()
     is_whole = state.after(text).must_end
@@ -105,11 +113,14 @@ def _supplied_units(state: State, must_ask: bool) -> list[str]:
 
 
 def _closed(attempt: Attempt, state: State) -> State:
-    """The state after a raw value that the model has ended, with the turn or the call, too soon."""
+    """End a raw value in which the model has stopped, or has ended the call too soon.
+
+    Returns the state after the value's closer, which is written here if the model left it out.
+    """
     surplus, closer, after = state.leave_free_run()
     if surplus is not None:
         attempt.take_back(surplus)
-    elif attempt.reading().tool_calls[len(attempt.calls) :]:
+    elif attempt.parsed().tool_calls[len(attempt.calls) :]:
         return State.of(NOTHING)  # The parser reads the call as whole, so it is.
     else:
         attempt.write(closer)

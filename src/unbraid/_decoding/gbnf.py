@@ -20,7 +20,10 @@ from unbraid._decoding.constraints import (
 from unbraid._decoding.matching import State
 
 _MAX_EXPANSIONS = 120
-"""Past this many, a derived constraint allows anything. The decoder checks each token itself."""
+"""How many `Derived` constraints a grammar spells out. Any further one allows every text.
+
+That is safe, because the decoder matches each token against the exact constraint.
+"""
 _MAX_REPEATS = 64
 """llama.cpp makes a rule for each repetition, and ignores a whole grammar that has too many."""
 
@@ -94,7 +97,11 @@ def to_gbnf(constraint: Constraint) -> str | None:
 
 
 def with_sign(grammar: str, sign: str) -> str:
-    """The grammar with a root that forces the sign. Some servers ignore one that is unsound."""
+    """The grammar, with a new root that allows only the text `sign`.
+
+    Some servers silently ignore a grammar that they cannot read. If a server writes the sign under
+    this one, it has read the caller's rules.
+    """
     renamed = re.sub(r"(?<![\w-])root(?![\w-])", "callers-root", grammar)
     return f'{renamed}\nunused-start ::= callers-root\nroot ::= "{_escaped(sign)}"'
 

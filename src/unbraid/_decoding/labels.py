@@ -27,14 +27,15 @@ class _Branch:
 
     start: bytes
     labels: tuple[bytes, ...]
-    chance: float
-    """That the model writes the start."""
+    probability: float
+    """The probability that the model writes the start."""
     share: float = 1.0
-    """How much of that may go on to these labels. Less than all, once others are ruled out."""
+    """The part of it that may go to these labels. It is less than 1 if other labels took some."""
 
     @property
     def most(self) -> float:
-        return self.chance * self.share
+        """The most probability that these labels can still gain."""
+        return self.probability * self.share
 
 
 class LabelMachine(StepMachine):
@@ -48,15 +49,16 @@ class LabelMachine(StepMachine):
         """There is nothing to show before the result."""
 
     def _run(self, attempt: Attempt, labels: Sequence[str]) -> Steps[None]:
-        chances = yield from label_chances(attempt, "", labels, QUOTE)
-        self.result = attempt.cut_off if isinstance(attempt.cut_off, Error) else chances
+        probabilities = yield from label_probabilities(attempt, "", labels, QUOTE)
+        self.result = attempt.cut_off if isinstance(attempt.cut_off, Error) else probabilities
 
 
-def label_chances(
+def label_probabilities(
     attempt: Attempt, before: str, labels: Sequence[str], closer: str
 ) -> Steps[list[float] | None]:
-    """The probability of each label after some text, of 1 in all. The closer follows a label.
+    """The probability that each label, and then `closer`, follows the text `before`.
 
+    The probabilities are scaled to sum to 1.
     None if the model spells a label's character in several tokens, since no request can start
     inside a character.
     """
@@ -74,7 +76,9 @@ def label_chances(
             return None
         branches += tally.split(branch, token)
     tally.share_out(branch for branch in branches if branch.share == 1)
-    return [chance / tally.total for chance in tally.found.values()] if tally.total else None
+    return (
+        [probability / tally.total for probability in tally.found.values()] if tally.total else None
+    )
 
 
 class _Tally:
@@ -99,30 +103,32 @@ class _Tally:
 
     def split(self, branch: _Branch, token: Logprob) -> list[_Branch]:
         """Count the labels that a token completes, and return the branches that go on."""
-        chances = {one.bytes: math.exp(one.logprob) for one in (token, *token.top) if one.bytes}
+        probabilities = {
+            one.bytes: math.exp(one.logprob) for one in (token, *token.top) if one.bytes
+        }
         branches, reached = [], set()
-        for piece, chance in chances.items():
+        for piece, probability in probabilities.items():
             start, going_on = branch.start + piece, []
             for label in branch.labels:
                 if self._completes(start, label):
-                    self.found[label] += branch.chance * chance
+                    self.found[label] += branch.probability * probability
                     reached.add(label)
                 elif label.startswith(start):
                     going_on.append(label)
             if going_on:
-                branches.append(_Branch(start, tuple(going_on), branch.chance * chance))
+                branches.append(_Branch(start, tuple(going_on), branch.probability * probability))
                 reached.update(going_on)
         others = tuple(label for label in branch.labels if label not in reached)
         if others and reached:  # Their next tokens are less likely than any that was listed.
-            share = min(min(chances.values()) * len(others), 1 - sum(chances.values()))
-            branches.append(_Branch(branch.start, others, branch.chance, max(share, 0)))
+            share = min(min(probabilities.values()) * len(others), 1 - sum(probabilities.values()))
+            branches.append(_Branch(branch.start, others, branch.probability, max(share, 0)))
         return branches
 
     def share_out(self, branches: Iterable[_Branch]) -> None:
-        """Divide what is too unlikely to be worth a request evenly."""
+        """Divide each branch evenly among its labels, as it is too unlikely to be searched."""
         for branch in branches:
             for label in branch.labels:
-                self.found[label] += branch.chance / len(branch.labels)
+                self.found[label] += branch.probability / len(branch.labels)
 
     def _completes(self, text: bytes, label: bytes) -> bool:
         """Whether a text is the label, and not a longer word."""

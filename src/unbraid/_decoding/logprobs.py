@@ -10,7 +10,7 @@ class AnswerLogprobs:
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[int, Logprob]] = deque()
-        """Each with the place in the raw reply where its text starts."""
+        """The tokens, each with the place in the raw reply where its text starts."""
         self._place = 0
 
     def restart_at(self, place: int) -> None:
@@ -19,7 +19,7 @@ class AnswerLogprobs:
         self._place = place
 
     def add(self, token: Logprob) -> None:
-        """The request's next token."""
+        """Keep the request's next token."""
         self._waiting.append((self._place, token))
         self._place += len(token.text)
 

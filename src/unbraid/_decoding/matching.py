@@ -89,10 +89,11 @@ class State:
         return text
 
     def leave_free_run(self) -> tuple[int | None, str, "State"]:
-        """End the free run here.
+        """End the free run here, and return three things.
 
-        Returns how many characters of a follower stand after its closer, or None if no closer is
-        written; the usual closer; and the state after that.
+        The first is the number of characters that have been written after the run's closer, or
+        None if no closer has been written. The second is the closer to write in that case. The
+        third is the state after the closer.
         """
         run, *rest = next(one for one in self.stacks if one and isinstance(one[0], FreeRun))
         assert isinstance(run, FreeRun)
@@ -132,7 +133,7 @@ def _ending(closers: tuple[str, ...], follower: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=4096)
 def _unfolded(stack: Stack) -> tuple[Stack, ...]:
-    """The stacks that stand for this one, each with a constraint on one character first."""
+    """Spell out the top of a stack, until each resulting stack says what character may be next."""
     found: list[Stack] = []
     pending, seen = [stack], set()
     while pending:
@@ -151,7 +152,7 @@ def _unfolded(stack: Stack) -> tuple[Stack, ...]:
 
 
 def _starts(constraint: Constraint) -> list[Stack] | None:
-    """What may stand in place of a constraint, or None if it is on one character."""
+    """The alternatives that a constraint stands for, or None if it matches characters itself."""
     match constraint:
         case Text(""):
             return [()]

@@ -1,7 +1,8 @@
-"""The course of one attempt: where the model is left alone, and where it is constrained.
+"""Decides, for one attempt, where the model writes freely and where it is constrained.
 
-A reply that nothing forces is written freely and checked afterwards. That is the only way to be
-sure that steering does not change it.
+A reply is forced if the caller demands a call or a structured answer. It is then constrained from
+the end of its reasoning. Any other reply is written freely and checked afterwards, since that is
+the only way to be sure that steering does not change it.
 """
 
 from collections.abc import Callable
@@ -11,53 +12,52 @@ from unbraid._decoding.calls import Call, Calls
 from unbraid._decoding.constraints import ANYTHING, NOTHING, Constraint, characters, sequence
 from unbraid._decoding.following import begin, choose, follow
 from unbraid._decoding.matching import State
+from unbraid._decoding.reasoning import ReasoningBudget
 from unbraid._decoding.requests import NO_PENALTIES
 from unbraid._decoding.values import SPACE, Json
 
-_MAX_CLOSINGS = 3
-"""How often a model's reasoning is closed, if it opens it again and again."""
-
 
 class Steering:
-    """Writes one attempt."""
+    """Gets one attempt written."""
 
     def __init__(self, attempt: Attempt, context: int) -> None:
         self._attempt = attempt
         self._format = attempt.prompt.format
         self._demands = demands = attempt.demands
-        self._is_forced = demands.must_call or demands.answer is not None
-        self._budget = demands.thinking_budget
-        if self._is_forced and self._budget is None:  # The call or the answer needs room too.
-            self._budget = int(demands.sampling.get("max_tokens", context)) // 2
-        self._thought = 0
-        self._closings = 0
-        self._is_closing = False
-        """A closer is supplied, and the parser has yet to decide on it."""
-        self._is_penalised = any(
-            demands.sampling.get(name, none) != none for name, none in NO_PENALTIES.items()
+        self._budget = ReasoningBudget(attempt, context)
+        self._has_penalties = any(
+            demands.sampling.get(name, neutral) != neutral for name, neutral in NO_PENALTIES.items()
         )
 
     def write(self, is_retry: bool) -> Steps[None]:
-        """Write the reply. After a refused call, the next one is constrained once it is named."""
+        """Write the reply. `is_retry` means that the attempt before this one was refused."""
+        demands = self._demands
+        if demands.calls_start and not is_retry:
+            yield from self._write_constrained(self._calls(), demands.calls_start)
+        elif demands.is_forced:
+            yield from self._write_forced()
+        else:
+            if demands.has_declined:
+                yield from self._start_in_words()
+            if is_retry and self._format.own_calls:
+                yield from self._write_retry()
+            else:
+                yield from self._write_freely()
+
+    def _write_retry(self) -> Steps[None]:
+        """Let the model reply as it likes, but constrain its first call once it names the tool."""
         attempt = self._attempt
-        if self._demands.calls_start and not is_retry:
-            yield from self._finish(self._calls(), self._demands.calls_start)
+        if (yield from self._write_freely(until=lambda: attempt.named_tool is not None)):
             return
-        if self._is_forced:
-            yield from self._forced()
-            return
-        if self._demands.has_declined:
-            yield from self._start_in_words()
-        if is_retry and self._format.own_calls:
-            if (yield from self._free(lambda: self._has_named_a_tool)):
-                return
-            start = attempt.raw.rfind(self._call_start())
-            if state := State.of(self._call()).after(attempt.raw[start:] if start >= 0 else "\0"):
-                yield from follow(attempt, state)
-        yield from self._free()
+        call = self._call()
+        start = attempt.raw.rfind(call.up_to_name(attempt.named_tool or ""))
+        # A call that is laid out otherwise than the template's cannot be constrained.
+        if start >= 0 and (state := State.of(call).after(attempt.raw[start:])):
+            yield from follow(attempt, state)
+        yield from self._write_freely()
 
     def _start_in_words(self) -> Steps[None]:
-        """A model that has declined to call a tool may still start a call out of habit."""
+        """Keep a model that has declined to call a tool from starting a call out of habit."""
         attempt, opener = self._attempt, self._format.own_calls[0].section_open
         text = yield from begin(attempt, ANYTHING, lambda text: not opener[:-1].startswith(text))
         if text.startswith(opener[:-1]):
@@ -65,151 +65,137 @@ class Steering:
             text = yield from begin(attempt, other, bool)
         attempt.write(text)
 
-    def _forced(self) -> Steps[None]:
-        """Free reasoning, then calls or a value."""
+    def _write_forced(self) -> Steps[None]:
+        """Let the model reason if it wants to, and then have it write calls or the answer."""
         attempt, demands = self._attempt, self._demands
         openers = self._reasoning_openers()
         while not attempt.is_over:
-            if attempt.parser.open_block and not (yield from self._reason()):
+            if attempt.parser.open_block and not (yield from self._write_reasoning()):
                 return
-            calls = [self._calls()] if demands.tools else []
-            answer = [] if demands.must_call else self._answer()
-            options = [*map(sequence, openers), *calls, *answer[:1]]
-            index, text = yield from choose(attempt, options)
-            if index >= len(openers):
-                break
-            yield from self._finish(options[index], text)
-            openers = []
-        else:
-            return
-        if index < len(openers) + len(calls):
-            yield from self._finish(options[index], text)
-            return
-        if answer[1:]:
-            yield from self._finish(answer[0], text)
-            text = ""
-        attempt.read_rest_as_text()
-        yield from self._finish(answer[-1], text)
+            options = [sequence(opener) for opener in openers]
+            if demands.tools:
+                options.append(self._calls())
+            if not demands.must_call:
+                options.append(self._answer_opening() or self._answer_value())
+            index, start = yield from choose(attempt, options)
+            if index < len(openers):
+                yield from self._write_constrained(options[index], start)
+                openers = []  # The model may open its reasoning only once.
+            elif demands.tools and index == len(openers):
+                return (yield from self._write_constrained(options[index], start))
+            else:
+                return (yield from self._write_answer(start))
 
-    def _finish(self, constraint: Constraint, text: str) -> Steps[None]:
-        """Write the start that was chosen, and the rest."""
-        attempt, state = self._attempt, State.of(constraint).after(text)
-        attempt.write(text)
-        if not (state and (yield from follow(attempt, state))):
-            yield from self._free(lambda: bool(attempt.calls))
-
-    def _reasoning_openers(self) -> list[str]:
-        attempt = self._attempt
-        tags = self._format.own_reasoning
-        declined = attempt.prompt.text.rstrip().endswith(tuple(one.close_tag for one in tags))
-        if declined or attempt.parser.open_block or not (self._demands.thinking and self._budget):
-            return []
-        return list(dict.fromkeys(one.open_tag for one in tags))
-
-    def _reason(self) -> Steps[bool]:
-        """Write to the end of the reasoning. False if the reply has ended."""
-        attempt, channels = self._attempt, self._format.channels
-        if (yield from self._free(lambda: self._is_closing or not attempt.parser.open_block)):
-            reading = attempt.reading()
-            if attempt.is_over or reading.tool_calls or reading.content.strip():
+    def _write_reasoning(self) -> Steps[bool]:
+        """Write to the end of the open reasoning block. False if the reply has ended with it."""
+        attempt, budget, channels = self._attempt, self._budget, self._format.channels
+        has_ended = yield from self._write_freely(
+            until=lambda: budget.is_closing or not attempt.parser.open_block
+        )
+        if has_ended:
+            reply = attempt.parsed()
+            if attempt.is_over or reply.tool_calls or reply.content.strip():
                 return False
-            self._close_reasoning()
-        elif channels and not self._is_closing:
+            budget.close()  # The model ended its turn while it was still reasoning.
+        elif channels and not budget.is_closing:
             attempt.write(channels.start + channels.role)
         return True
 
+    def _write_answer(self, start: str) -> Steps[None]:
+        """Write the structured answer, of which the model has chosen the start."""
+        if opening := self._answer_opening():
+            yield from self._write_constrained(opening, start)
+            start = ""
+        self._attempt.read_rest_as_text()
+        yield from self._write_constrained(self._answer_value(), start)
+
+    def _write_constrained(self, constraint: Constraint, start: str) -> Steps[None]:
+        """Write a text that fits the constraint and has this start.
+
+        If the backend ignores the constraint, the model goes on freely to the end of a call.
+        """
+        attempt, state = self._attempt, State.of(constraint).after(start)
+        attempt.write(start)
+        if not (state and (yield from follow(attempt, state))):
+            yield from self._write_freely(until=lambda: bool(attempt.calls))
+
+    def _write_freely(self, until: Callable[[], bool] | None = None) -> Steps[bool]:
+        """Let the model write until the condition holds. True if the reply ends before that.
+
+        Two things still interrupt it. Reasoning is closed when its budget is used up. And inside a
+        call, penalties and stop strings are lifted, which takes a new request.
+        """
+        attempt = self._attempt
+        request, in_value, was_stopped_in_call = None, False, False
+        while not attempt.is_over:
+            if self._budget.enforce():
+                request = None
+            if until and until():
+                return False
+            was_stopped_in_call &= attempt.parser.in_call
+            was_in_value = in_value
+            in_value = self._may_lift_limits() and (was_stopped_in_call or self._has_penalties)
+            if not request or in_value != was_in_value:
+                request = attempt.value_request() if in_value else attempt.free_request()
+            text, has_ended = yield from attempt.next_chunk(request)
+            self._budget.count(text)
+            for piece in text if until else [text]:  # The condition may hold in mid-token.
+                attempt.write(piece)
+                if until and until():
+                    return False
+            if has_ended:
+                # A stop string may have ended the request inside a value, of which it is a part.
+                was_stopped_in_call = self._may_lift_limits() and not (in_value or attempt.is_over)
+                if not (was_stopped_in_call and attempt.parsed().invalid_calls):
+                    break
+                request = None
+        return True
+
+    def _may_lift_limits(self) -> bool:
+        """Whether a call is open, and the caller gave no grammar, which a new request restarts."""
+        return self._attempt.parser.in_call and not self._demands.grammar
+
+    def _reasoning_openers(self) -> list[str]:
+        """The markers with which the model may start to reason. Empty if it may not."""
+        attempt, blocks = self._attempt, self._format.own_reasoning
+        is_closed = attempt.prompt.text.rstrip().endswith(tuple(one.close_tag for one in blocks))
+        may_think = self._demands.thinking and self._budget.limit
+        if is_closed or attempt.parser.open_block or not may_think:
+            return []
+        return list(dict.fromkeys(one.open_tag for one in blocks))
+
+    def _call(self) -> Call:
+        """The constraint on one call to any of the allowed tools."""
+        syntax = self._format.own_calls[0]
+        options = {"quote": syntax.quote, "python_words": True}
+        tools = self._demands.tools.values()
+        parameters = tuple((tool.name, Json.of(tool.parameters, **options)) for tool in tools)
+        return Call(syntax, parameters, self._format.calls_before)
+
     def _calls(self) -> Constraint:
-        """The section of calls: one call, or as many as are meant."""
+        """The constraint on all the calls of the reply, with the markers around them."""
         call = self._call()
         syntax = call.syntax
         calls = sequence(call, syntax.section_close) if self._demands.one_call else Calls(call)
         whole = sequence(syntax.section_open, calls)
         if self._attempt.raw:
             return sequence(self._gap(), whole)
+        # The prompt may already have written the start of the opening marker.
         return (State.of(whole).after(self._format.opening) or State.of(whole)).rest
 
-    def _answer(self) -> list[Constraint]:
-        """What the template writes before an answer, if anything, and then the value."""
-        format, answer = self._format, self._demands.answer
-        assert answer is not None
-        value = sequence(SPACE, Json.of(answer.schema))
+    def _answer_opening(self) -> Constraint | None:
+        """What the template writes before an answer, if it writes anything."""
+        format = self._format
         if channels := format.channels:
-            return [sequence(channels.channel + channels.answer + channels.message), value]
+            return sequence(channels.channel + channels.answer + channels.message)
         if format.dropped:
-            return [sequence(self._gap(), format.dropped[0].removeprefix(format.opening)), value]
-        return [value]
+            return sequence(self._gap(), format.dropped[0].removeprefix(format.opening))
+        return None
+
+    def _answer_value(self) -> Constraint:
+        assert self._demands.answer is not None
+        return sequence(SPACE, Json.of(self._demands.answer.schema))
 
     def _gap(self) -> Constraint:
-        """The white space after reasoning is the model's to choose."""
+        """The white space after reasoning, which the model may choose."""
         return SPACE if self._attempt.raw and not self._format.channels else NOTHING
-
-    def _call(self) -> Call:
-        syntax = self._format.own_calls[0]
-        options = {"quote": syntax.quote, "python_words": True}
-        tools = self._demands.tools.values()
-        values = tuple((tool.name, Json.of(tool.parameters, **options)) for tool in tools)
-        return Call(syntax, values, self._format.calls_before)
-
-    def _call_start(self) -> str:
-        """The start of what every call starts with."""
-        return self._format.own_calls[0].call_open or State.of(self._call()).forced()[:2]
-
-    @property
-    def _has_named_a_tool(self) -> bool:
-        return any(event.kind == "tool_call_start" for event in self._attempt.events[-3:])
-
-    def _free(self, until: Callable[[], bool] | None = None) -> Steps[bool]:
-        """Leave the model alone, but for the reasoning's budget. True if the reply has ended."""
-        attempt = self._attempt
-        request, in_value, is_resumed = None, False, False
-        while not attempt.is_over:
-            if self._is_over_budget():
-                self._close_reasoning()
-                request = None
-            if until and until():
-                return False
-            is_resumed &= attempt.parser.in_call
-            was_in_value = in_value
-            in_value = self._may_leave_request() and (is_resumed or self._is_penalised)
-            if not request or in_value != was_in_value:
-                request = attempt.value_request() if in_value else attempt.free_request()
-            text, has_ended = yield from attempt.next_chunk(request)
-            self._thought += bool(text and attempt.parser.open_block)
-            for piece in text if until else [text]:
-                attempt.write(piece)
-                if until and until():
-                    return False
-            if has_ended:
-                # A stop string inside a value is part of the value.
-                is_resumed = self._may_leave_request() and not (in_value or attempt.is_over)
-                if not (is_resumed and attempt.reading().invalid_calls):
-                    break
-                request = None
-        return True
-
-    def _may_leave_request(self) -> bool:
-        """Whether a call is open. The caller's own grammar would start over in a new request."""
-        return self._attempt.parser.in_call and not self._demands.grammar
-
-    def _is_over_budget(self) -> bool:
-        self._is_closing &= self._attempt.parser.open_block is not None
-        return (
-            self._budget is not None
-            and self._thought >= self._budget
-            and self._attempt.parser.open_block is not None
-            and not self._is_closing
-            and self._closings < _MAX_CLOSINGS
-        )
-
-    def _close_reasoning(self) -> None:
-        attempt, channels = self._attempt, self._format.channels
-        block = attempt.parser.open_block
-        assert block is not None
-        self._closings += 1
-        self._is_closing = True
-        if channels:
-            attempt.write(block.close_tag + channels.start + channels.role)
-        else:
-            ended_line = attempt.raw.endswith("\n")
-            gap = "" if self._is_forced else "\n\n"
-            attempt.write("\n" * (not ended_line) + block.close_tag + gap)

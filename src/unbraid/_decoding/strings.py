@@ -25,7 +25,7 @@ Spell = Callable[[Character], Constraint]
 """Gives the ways in which one of some characters is written."""
 
 # A format fixes the punctuation, and leaves the digits to the model. If it forced those too, then
-# 30 February, 31/01/2027 or 03:30 PM would be bent into a sound value that the model did not mean.
+# 30 February, 31/01/2027 or 03:30 PM would be bent into a valid value that the model did not mean.
 # These patterns let such a value be written out, so that the check refuses it.
 _IN_WORDS = r"[A-Za-z ][0-9A-Za-z ,./:+-]{0,32}"
 _DAY_FIRST = r"\d\d?[A-Za-z ./-][0-9A-Za-z ,./:+-]{0,32}"

@@ -1,7 +1,8 @@
 """The constraint on a value, from its JSON Schema.
 
-It never allows less than the schema does, but for one thing: an object has only the keys that its
-schema lists, unless that says how other keys look. What it allows besides is caught by the check.
+The constraint allows every value that the schema does, with one exception: an object may have only
+the keys that its schema lists, unless the schema describes other keys. It also allows some values
+that the schema does not, and those are refused when the finished value is checked.
 """
 
 import json
@@ -39,7 +40,7 @@ _NUMBER_END = sequence(
 )
 _WHOLE_PART = choice("0", sequence(characters("", "19"), optional(_DIGITS)))
 _THOUSANDS = optional(Repeat(sequence(",", _DIGITS), 1), _NUMBER_END)
-"""An amount such as 1,234.50 is let through to be refused, and is not cut to 1."""
+"""Lets an amount such as 1,234.50 be written out and refused. Otherwise it would be cut to 1."""
 _COMMA = sequence(",", SPACE)
 _MAX_LISTED = 256
 _KINDS = ("null", "boolean", "number", "string", "array", "object")
@@ -216,7 +217,7 @@ def members(
 
 
 def _other_key(keys: list[str], allowed: Character, spell: Spell) -> Constraint:
-    """Any key but these, so that a listed key has only one reading."""
+    """Any key but these, so that a listed key cannot escape its own schema as an unlisted one."""
     firsts = sorted({key[0] for key in keys if key})
     unlike = replace(allowed, ranges=allowed.ranges + characters("".join(firsts)).ranges)
     alike = (
@@ -228,7 +229,11 @@ def _other_key(keys: list[str], allowed: Character, spell: Spell) -> Constraint:
 
 
 def _number(listed: list[Any] | None) -> Constraint:
-    """A number may run on, so that 19.99 as an integer, or 12 of 1 to 5, is seen and refused."""
+    """A number, which may go on past what its schema allows.
+
+    So 19.99 for an integer, or 12 for a range of 1 to 5, is written out and refused, and is not cut
+    to a valid 19 or 1.
+    """
     if listed is None:
         return sequence(optional("-"), _WHOLE_PART, _NUMBER_END)
     whole = [int(one) for one in listed if one == int(one)]

@@ -72,7 +72,7 @@ async def _decoded(
     try:
         async with aclosing(updates):
             async for update in updates:
-                outcome.prompt, outcome.raw = update.prompt, update.raw
+                outcome.prompt, outcome.raw = update.attempt.prompt, update.raw
                 for event in update.events:
                     seen.append(event)
                     if event.kind in ("usage", "error"):

@@ -73,13 +73,15 @@ class Chooser:
     async def choose(self, text: str, slot: int | None) -> dict[str, float]:
         """The probabilities for one text."""
         was_numbered = self._is_numbered
-        chances = await self._search(self.prompt(text), [*map(dumps, self._shown())], slot)
-        if chances is None and not was_numbered:
+        probabilities = await self._search(self.prompt(text), [*map(dumps, self._shown())], slot)
+        if probabilities is None and not was_numbered:
             self._is_numbered = True
             return await self.choose(text, slot)
-        if chances is None:
+        if probabilities is None:
             raise GenerationError("The engine gave no probabilities for the labels.")
-        return dict(sorted(zip(self._labels, chances, strict=True), key=lambda pair: -pair[1]))
+        return dict(
+            sorted(zip(self._labels, probabilities, strict=True), key=lambda pair: -pair[1])
+        )
 
     def _shown(self) -> dict[str, str]:
         if not self._is_numbered:

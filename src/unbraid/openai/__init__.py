@@ -28,7 +28,8 @@ def client(engine: Engine | None = None, *, embedder: Embedder | None = None) ->
         )
     try:
         import httpx2
-        import openai
+
+        from unbraid.openai._client import Client
     except ImportError as error:
         raise ImportError(
             f"unbraid.openai needs version 3 of the openai package ({error}). Install it with pip. "
@@ -39,7 +40,7 @@ def client(engine: Engine | None = None, *, embedder: Embedder | None = None) ->
     from unbraid.openai._transport import BASE_URL, Transport
 
     transport = Transport(Routes(engine, embedder))
-    return openai.AsyncOpenAI(
+    return Client(
         api_key="unused",
         base_url=BASE_URL,
         http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
