@@ -100,7 +100,11 @@ async def _module(name: str) -> Any:
 
 
 class Job:
-    """A JavaScript function at work. It may report values as it goes, and may leave a handle."""
+    """One call to a function of the bridge, which is named as "module.function".
+
+    The function may report values as it goes. It ends with a result, which is plain data, and
+    perhaps a handle, which is a JavaScript object to pass to later jobs.
+    """
 
     def __init__(self, name: str, arguments: Any = None, *handles: Any) -> None:
         self.result: Any = None

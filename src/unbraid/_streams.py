@@ -10,8 +10,9 @@ from unbraid._events import Event
 class Stream:
     """An async iterator of events.
 
-    A bare async generator runs on for as long as a variable refers to it. Here each loop gets a
-    generator that only the loop holds, so `break` finalises it, and that closes the source.
+    A plain async generator stays open after a `break` for as long as a variable refers to it. Here
+    each `async for` gets a generator of its own, to which nothing else refers. Python finalises
+    that one when the loop is left, and it then closes the source.
     """
 
     def __init__(self, events: AsyncGenerator[Event, None]) -> None:

@@ -12,9 +12,10 @@ from unbraid._streams import Stream
 
 
 class EscapedToken(Token):
-    """A token that says what its stream's prompt has escaped.
+    """A token that carries its stream's `Format.escaped`.
 
-    A transformer so learns it even through a generator of the user's, which has no `format`.
+    A transformer needs that to take the escapes out. It can read it here even if the tokens have
+    passed through a generator of the user's, which has no `format`.
     """
 
     def __init__(self, text: str, escaped: str) -> None:
@@ -44,7 +45,11 @@ class _Job:
         return replace(self if self.calls else other, tags=self.tags or other.tags)
 
     def parser(self, reasoning_is_apart: bool, escaped: str, is_last: bool) -> Parser:
-        """The parser. A strand that is not asked for is still recognised, and left as it is."""
+        """The parser for this job. What it does not separate is recognised, and stays in the text.
+
+        `reasoning_is_apart` means that the source has already separated the reasoning. `is_last`
+        means that no other transformer reads the result, so the answer's escapes can go.
+        """
         format = self.format or Format(ThinkingTags(), TAGGED_JSON)
         opened = format.thinking_forced_open and not reasoning_is_apart
         if self.tags:
@@ -69,12 +74,13 @@ def _own_format(source: AsyncIterable[Event]) -> Format | None:
 
 
 def _calls_another_way(format: Format) -> bool:
+    """Whether tools are offered, and the model calls them otherwise than with `<tool_call>`."""
     usual = TAGGED_JSON.kind, TAGGED_JSON.lead
     return bool(format.tools) and any((one.kind, one.lead) != usual for one in format.own_calls[:1])
 
 
 class _Transformed(Stream):
-    """Two transformers in a row become one parser, so their order cannot matter."""
+    """A transformer's stream. Two in a row are joined into one, so their order cannot matter."""
 
     def __init__(self, source: AsyncIterable[Event], job: _Job) -> None:
         self.format: Format | None = _own_format(source)

@@ -342,7 +342,10 @@ async def test_a_number_that_the_model_insists_on_is_never_bent_to_fit(limits, m
         await engine.respond(HELLO, schema={"type": "integer", **limits})
 
 
-@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"id then name", "counted ids"}))
+WITH_IDS = {"JSON array", "id then name", "counted ids", "labelled markers"}
+
+
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - WITH_IDS))
 async def test_a_retry_goes_on_from_the_name_that_the_model_wrote(family):
     """The tools' names start differently, so in some syntaxes no text opens every call."""
     format = format_for(family)

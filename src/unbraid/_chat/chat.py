@@ -15,8 +15,9 @@ from unbraid._chat.running import RunningTurn
 from unbraid._chat.saves import Save
 from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
-from unbraid._engine.engine import Engine, check_count
+from unbraid._engine.engine import Engine
 from unbraid._engine.messages import checked_images, image_parts, user_message
+from unbraid._engine.options import check_count
 from unbraid._engine.response import Events, Outcome, Response
 from unbraid._errors import UnbraidError, UsageError
 from unbraid._events import ContextTrimmed, Event, Message, ToolCall
@@ -29,10 +30,11 @@ from unbraid._tools.tool import Tool
 from unbraid._tools.toolset import ToolChoice, tools_by_name
 
 _PLACEHOLDER = "zqComingQz"
+"""Stands in for the user's next message, to find the text that the prompt has before it."""
 _AFTER_FIRST_STEP = {"tool_choice": "auto", "continue_final_message": False}
 _ADDED_TOKENS = 4
 """What a tokenizer may add to a text, such as BOS. Any other token holds at least one byte."""
-_inside: ContextVar[tuple[weakref.ref[RunningTurn], ...]] = ContextVar("inside", default=())
+_enclosing_turns: ContextVar[tuple[weakref.ref[RunningTurn], ...]] = ContextVar("turns", default=())
 """The turns whose loop or tools the current code is part of."""
 
 
@@ -77,13 +79,15 @@ class Chat:
         read_messages(self._messages)
         self._date = datetime.date.today()  # Fixed, so that the prompt's start stays cached.
         self._window = Window(engine.context)
-        self._told = ContextTrimmed(0)
+        self._reported_trim = ContextTrimmed(0)
+        """The last such event. Another is sent only when the window has changed."""
         self._auto_warm = auto_warm
         self._warming: asyncio.Task[None] | None = None
         self._running: RunningTurn | None = None
         self._waiting = asyncio.Lock()
         """Keeps turns in order, however long their images take to read."""
         self._turn: Callable[[], Turn | None] = lambda: None
+        """A weak reference to the running turn's `Turn`, so that dropping that still stops it."""
         self._warm_in_background()
 
     @property
@@ -221,7 +225,8 @@ class Chat:
         outcome: Outcome,
         turn: Callable[[], Turn | None],
     ) -> Events:
-        if self._is_in_use and any(one() is self._running for one in _inside.get()):
+        """Wait for earlier turns, run this one, and leave a valid history however it ends."""
+        if self._is_in_use and any(one() is self._running for one in _enclosing_turns.get()):
             raise UsageError(
                 "send was called inside a turn of the same chat, and would wait for it for ever. "
                 "Let that turn end first, or use another Chat or engine.respond."
@@ -237,7 +242,9 @@ class Chat:
         runner = ToolRunner(self._tools, self._approve, self.concurrent_tools)
         running = self._running = RunningTurn(messages, runner, outcome, continues)
         self._turn, is_whole, is_refused = turn, False, False
-        _inside.set((*(one for one in _inside.get() if one()), weakref.ref(running)))
+        _enclosing_turns.set(
+            (*(one for one in _enclosing_turns.get() if one()), weakref.ref(running))
+        )
 
         async def ask(step: int) -> tuple[Response, list[Event]]:
             return await self._ask(options | (_AFTER_FIRST_STEP if step else {}))
@@ -245,7 +252,9 @@ class Chat:
         try:
             async with aclosing(running.run(ask, max_steps)) as events:
                 async for event in events:
-                    self._told = event if event.kind == "context_trimmed" else self._told
+                    self._reported_trim = (
+                        event if event.kind == "context_trimmed" else self._reported_trim
+                    )
                     yield event
             is_whole = not outcome.error
         except UnbraidError:
@@ -286,11 +295,13 @@ class Chat:
         response = self.engine.respond(
             shown, tools=self.tools, date=self._date, calls_before=calls, **options
         )
-        return response, [trimmed] if trimmed != self._told else []
+        return response, [trimmed] if trimmed != self._reported_trim else []
 
     async def _fit(
         self, messages: list[Message], options: dict[str, Any]
     ) -> tuple[list[Message], ContextTrimmed]:
+        """The messages that fit the context. The engine counts a prompt only if it may be long."""
+
         async def measure(shown: list[Message], enough: int) -> int:
             prompt = self._prompt(shown, options)
             most = len(prompt.text.encode()) + _ADDED_TOKENS
@@ -316,7 +327,7 @@ class Chat:
         )
 
     async def _warm(self) -> None:
-        """Warm all that the next turn's prompt has before the user's words."""
+        """Have the engine read the next turn's prompt, up to where the user's words will be."""
         if not self.engine.info.obeys_constraints:
             return
         messages = list(self.messages)

@@ -11,7 +11,11 @@ _INTERRUPTED = "This call was interrupted while it ran. It may have had some or 
 
 
 def reply_message(reply: ParseResult) -> Message:
-    """The message for a reply. Invalid calls of a finished reply are kept for an answer."""
+    """The message for a reply.
+
+    If the reply is whole, its invalid calls are listed with the valid ones, so that each can be
+    given a result that tells the model what was wrong.
+    """
     if reply.finish_reason == "stop":
         named = [replace(call, name=call.name or "unknown") for call in reply.invalid_calls]
         calls = reply.tool_calls + named
@@ -32,7 +36,7 @@ def interruption(call: ToolCall) -> ToolResult:
 
 
 def add_result(messages: list[Message], result: ToolResult) -> None:
-    """Add a result. If its call is marked as not run, it takes that mark's place."""
+    """Add a result. If the history says that its call was not run, the result replaces that."""
     mark = replace(result, content=_NOT_RUN, is_error=True).to_message()
     if mark not in messages:
         messages.append(result.to_message())
@@ -41,7 +45,7 @@ def add_result(messages: list[Message], result: ToolResult) -> None:
     messages[at] = result.to_message()
     is_last_reply = all(message["role"] == "tool" for message in messages[at:-1])
     if is_last_reply and messages[-1] == reply_message(ParseResult()):
-        messages.pop()  # The turn can now go on.
+        messages.pop()  # Without the empty reply that closed it, the turn can go on.
 
 
 def open_calls(messages: Sequence[Message]) -> list[Message]:
@@ -59,6 +63,7 @@ def open_calls(messages: Sequence[Message]) -> list[Message]:
 
 
 def _without(calls: list[Message], call_id: str | None) -> list[Message]:
+    """The calls, less the one with this id, or less the first if none has it."""
     at = next((index for index, call in enumerate(calls) if call.get("id") == call_id), 0)
     return calls[:at] + calls[at + 1 :]
 
@@ -71,7 +76,7 @@ def answer_open_calls(messages: list[Message]) -> None:
 
 
 def end_turn(messages: list[Message]) -> None:
-    """End on the assistant, so that a user's message may follow."""
+    """Make the history end with the assistant, so that a user's message may follow."""
     answer_open_calls(messages)
     if messages and messages[-1]["role"] in ("user", "tool"):
         messages.append(reply_message(ParseResult()))

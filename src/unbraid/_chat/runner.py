@@ -22,16 +22,19 @@ class ToolRunner:
         self._approve = approve
         self._concurrent = concurrent
         self._unreported: dict[int, ToolResult] = {}
-        """By the call's place in its reply. While a tool runs, it counts as interrupted."""
+        """The results that have not been yielded, by the call's place in its reply.
+
+        While a tool runs, its entry says that it was interrupted, in case the turn is stopped.
+        """
 
     def unreported(self) -> list[ToolResult]:
-        """What the history has to say of the calls that have begun, if the turn stops now."""
+        """The results that have to be added to the history if the turn stops now."""
         return [self._unreported[place] for place in sorted(self._unreported)]
 
     async def results(
         self, calls: list[ToolCall], answered: Container[str]
     ) -> AsyncGenerator[ToolResult, None]:
-        """The results, but for calls that the caller has `answered` or is to answer."""
+        """Run the calls. Those whose id is in `answered`, or that have no function, are skipped."""
         places = list(enumerate(calls))
         for group in [places] if self._concurrent else ([one] for one in places):
             allowed = [one for one in group if await self._allows(*one, answered)]

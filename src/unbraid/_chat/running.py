@@ -10,7 +10,7 @@ from unbraid._engine.response import Events, Outcome, Response
 from unbraid._events import Event, Message, ParseResult, ToolCall, ToolResult
 
 Ask = Callable[[int], Awaitable[tuple[Response, list[Event]]]]
-"""Starts the reply for a step, and gives the events that go before it once it has begun."""
+"""Takes a step's number. Returns its reply, and events to send before the reply's first one."""
 
 
 class RunningTurn:
@@ -29,6 +29,7 @@ class RunningTurn:
         self._early: list[ToolResult] = []
         """The results that the caller has given for that reply's calls."""
         self._answered: list[str] = []
+        """The ids of the calls of the latest reply that the caller has answered."""
 
     def add_result(self, result: ToolResult) -> None:
         """Take a result from the caller. It waits until its call is in the history."""
@@ -90,6 +91,7 @@ class RunningTurn:
                 self._keep(response.result, always=False)
 
     def _keep(self, reply: ParseResult, always: bool) -> None:
+        """End a reply. One with no events goes into the history only with `always`."""
         self._outcome.result = reply
         if always or self._reply:
             self._record(self._messages, reply)
@@ -105,6 +107,6 @@ class RunningTurn:
         messages += [result.to_message() for result in self._early]
 
     def _is_the_callers(self, call: ToolCall) -> bool:
-        """Whether the caller answered a call to a tool without a function, and so is to go on."""
+        """Whether the caller answered a call that has no function, and so runs the loop itself."""
         tool = self._runner.tools.get(call.name)
         return call.id in self._answered and tool is not None and tool.function is None

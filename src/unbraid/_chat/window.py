@@ -10,19 +10,24 @@ from dataclasses import dataclass
 from unbraid._chat.history import system_count
 from unbraid._events import ContextTrimmed, Message
 
-# Shares of the context that the system message and the tools leave free.
+# These three are shares of the context that the system message and the tools leave free.
 _REPLY_SHARE = 0.25
+"""The share that is kept for the reply."""
 _AFTER_TRIMMING = 0.5
-"""After a trim the whole prompt is read again. Trimming deep makes that rare."""
+"""The share that the turns fill after a trim. The prompt is then read anew, so trims are deep."""
 _SHORTENED_TURN = 0.4
-_MOST_CHARS_PER_TOKEN = 32
-_USUAL_DENSITY = 0.25
+"""The share that a turn fills once its results have been shortened."""
+_MAX_CHARS_PER_TOKEN = 32
+_USUAL_TOKENS_PER_CHAR = 0.25
 _FRAMING_CHARS = 16
 _IMAGE_CHARS = 1000
 _MARK = "\n[{count:,} characters of this result are left out here, as it is too long to show.]\n"
 
 Measure = Callable[[list[Message], int], Awaitable[int]]
-"""The tokens of the prompt for some messages. Up to the given number, it may overestimate."""
+"""Counts the tokens of the prompt for some messages.
+
+It may return an overestimate in place of the count, if that is no more than the second argument.
+"""
 
 
 @dataclass
@@ -54,11 +59,13 @@ class _Fitting:
         self._rest = list(messages[len(self._system) :])
         users = [index for index, one in enumerate(self._rest) if index and one["role"] == "user"]
         self._starts = [len(self._rest), *users[::-1], 0]
-        """Where the latest n turns start."""
+        """Item n is the index in `_rest` at which the latest n turns start."""
         self._turns = len(self._starts) - 1
         self._prepared = 0
+        """How many of the latest turns have had their results shortened where that was needed."""
         self._shortened: list[int] = []
         self._fixed = 0
+        """The tokens that every prompt has, for the system message and the tools."""
         self._limit = self._limit_after(0)
 
     async def run(self) -> tuple[list[Message], ContextTrimmed]:
@@ -80,7 +87,7 @@ class _Fitting:
 
     def _guess(self) -> int:
         """About how many turns fit."""
-        room = self._limit / (self._window.tokens_per_char or _USUAL_DENSITY)
+        room = self._limit / (self._window.tokens_per_char or _USUAL_TOKENS_PER_CHAR)
         for count in range(1, self._turns):
             turn = self._rest[self._starts[count] : self._starts[count - 1]]
             room -= sum(map(_rough_length, turn))
@@ -89,11 +96,17 @@ class _Fitting:
         return self._turns
 
     async def _is_plainly_short(self) -> bool:
+        """Whether the whole history fits. It is measured only if that seems likely."""
         longest = max(len(_result(message)) for message in self._rest)
-        is_likely = self._guess() == self._turns and longest < self._limit * _MOST_CHARS_PER_TOKEN
+        is_likely = self._guess() == self._turns and longest < self._limit * _MAX_CHARS_PER_TOKEN
         return is_likely and await self._fits(self._rest, self._limit)
 
     async def _count_to_show(self) -> int:
+        """How many of the latest turns to show.
+
+        The count is doubled until it no longer fits. The last prompt's cut is kept if it still
+        fits and is not needlessly deep. Otherwise a binary search finds a new, deep cut.
+        """
         empty = [*self._system, {"role": "user", "content": ""}]
         self._fixed = min(await self._measure(empty, 0), self._window.context)
         self._limit = self._limit_after(self._fixed)
@@ -132,7 +145,7 @@ class _Fitting:
         """If a turn does not fit even by itself, cut its longest results to a common length."""
         turn, context = self._rest[start:end], self._window.context
         longest = max((len(_result(message)) for message in turn), default=0)
-        too_long = min(longest, context * _MOST_CHARS_PER_TOKEN)
+        too_long = min(longest, context * _MAX_CHARS_PER_TOKEN)
         if not longest or (longest == too_long and await self._fits(turn, self._limit)):
             return
         bare = await self._measure(self._system + _cut(turn, 0), 0)

@@ -17,8 +17,7 @@ from unbraid._decoding.constraints import (
     one_of,
     sequence,
 )
-from unbraid._parsing.schemas import Schema
-from unbraid._tools.formats import is_local_datetime
+from unbraid._parsing.schemas import Schema, is_local_datetime
 from unbraid._tools.patterns import python_pattern
 
 Spell = Callable[[Character], Constraint]

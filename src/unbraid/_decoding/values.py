@@ -27,7 +27,7 @@ from unbraid._decoding.constraints import (
     sequence,
 )
 from unbraid._decoding.strings import Spell, UnsupportedError, in_json, patterned, room_for
-from unbraid._parsing.schemas import Schema, branches, json_type, required_keys
+from unbraid._parsing.schemas import Schema, branches, enum_of, json_type, required_keys
 from unbraid._parsing.writer import dumps
 
 SPACE = sequence(Repeat(characters("\n"), 0, 2), Repeat(characters(" \t"), 0, 40))
@@ -153,16 +153,16 @@ def _expanded(value: Json) -> Constraint:
 def _kinds(shape: Schema) -> list[str]:
     if isinstance(shape.get("type"), str):
         return [shape["type"]]
-    if "const" in shape or "enum" in shape:
-        return list(dict.fromkeys(map(json_type, shape.get("enum") or [shape.get("const")])))
+    if values := enum_of(shape):
+        return list(dict.fromkeys(map(json_type, values)))
     return [kind for kind, keys in _IMPLYING.items() if keys & shape.keys()] or list(_KINDS)
 
 
 def listed_values(kind: str, shape: Schema) -> list[Any] | None:
     """All the values of this type, if the schema has few enough to list."""
-    if "const" in shape or "enum" in shape:
+    if values := enum_of(shape):
         kinds = ("integer", "number") if kind in ("integer", "number") else (kind,)
-        return [one for one in shape.get("enum") or [shape.get("const")] if json_type(one) in kinds]
+        return [one for one in values if json_type(one) in kinds]
     if kind == "integer":
         low = _bound(shape, "minimum", "exclusiveMinimum", 1)
         high = -_bound(shape, "maximum", "exclusiveMaximum", -1)

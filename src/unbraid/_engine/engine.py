@@ -1,7 +1,6 @@
 """`Engine`: a model's template and defaults, in front of its backend."""
 
 import datetime
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -10,8 +9,8 @@ from unbraid._backends.protocol import Backend, ModelInfo
 from unbraid._decoding.decoder import Decoder
 from unbraid._decoding.demands import Demands
 from unbraid._decoding.describing import with_schema_shown
-from unbraid._decoding.gbnf import Grammar
 from unbraid._engine.generation import Generation
+from unbraid._engine.options import check_count, check_encoding, checked_demands, thinks
 from unbraid._engine.queue import Queue
 from unbraid._engine.response import Response
 from unbraid._errors import TemplateError, UsageError
@@ -26,10 +25,9 @@ from unbraid._templates.objects import plain_messages
 from unbraid._templates.probe import Template
 from unbraid._templates.prompt import Prompt, format_chat
 from unbraid._tools.answer import Answer
-from unbraid._tools.toolset import ToolChoice, allowed_tools, tools_by_name
+from unbraid._tools.toolset import tools_by_name
 
 Messages = Sequence[Mapping[str, Any]]
-_MOST_LOGPROBS = 100
 
 
 class Engine:
@@ -91,12 +89,12 @@ class Engine:
         """The prompt that this model would be sent for a conversation."""
         tools = list(tools or ())
         if schema is not None:
-            messages = with_schema_shown(plain_messages(messages), _answer_for(schema).schema)
+            messages = with_schema_shown(plain_messages(messages), Answer.of(schema).schema)
         prompt = format_chat(
             self.chat_template,
             messages,
             tools=tools,
-            enable_thinking=self._thinks(enable_thinking),
+            enable_thinking=thinks(self.preset, enable_thinking),
             bos_token=self.info.bos_token,
             eos_token=self.info.eos_token,
             adapter=self.preset.adapter,
@@ -106,7 +104,7 @@ class Engine:
             continue_final_message=continue_final_message,
             must_choose_tool=must_choose_tool,
         )
-        _check_encoding(prompt.text)
+        check_encoding(prompt.text)
         if prompt.images:
             self.check_sees()
         return prompt
@@ -173,7 +171,7 @@ class Engine:
         """
         if not (isinstance(prompt, str) and prompt):
             raise UsageError(f"prompt must be a string that is not empty; got {prompt!r:.80}.")
-        _check_encoding(prompt)
+        check_encoding(prompt)
         options = {"stop": stop, "grammar": grammar, "logprobs": logprobs}
         return self._generation(Prompt(prompt, Format()), sampling, False, **options)
 
@@ -222,56 +220,16 @@ class Engine:
                 format = replace(format, calls_before=calls_before + refused)
             return replace(prompt, format=format)
 
-        is_settled = demands.must_call or demands.grammar or continue_final_message
-        if self._guide and demands.tools and not is_settled:
+        may_choose = not (demands.must_call or demands.grammar or continue_final_message)
+        if self._guide and demands.tools and may_choose:
             question = self._guide.question_for(read_messages(history), offered)
             demands = replace(demands, question=question)
         decoder = Decoder(render, demands, self.context, self.info.obeys_constraints)
         return Response.of(self.queue, decoder, slot)
 
-    def demands(
-        self,
-        *,
-        tools: Iterable[Any] | None = None,
-        tool_choice: ToolChoice = "auto",
-        parallel_calls: bool | None = None,
-        schema: Any = None,
-        enable_thinking: bool | None = None,
-        thinking_budget: int | None = None,
-        logprobs: int | None = None,
-        report_reading: bool = False,
-        stop: str | Sequence[str] | None = None,
-        grammar: str | None = None,
-        **sampling: float | None,
-    ) -> Demands:
-        """Check a caller's options, and lay them over the preset's."""
-        stops = [stop] if isinstance(stop, str) else list(stop or ())
-        if not all(isinstance(one, str) and one for one in stops):
-            raise UsageError(f"stop must hold strings that are not empty; got {stop!r}.")
-        if not isinstance(grammar, str | None):
-            raise UsageError(f"grammar must be GBNF text; got {type(grammar).__name__}.")
-        _check_encoding("".join((*stops, grammar or "")))
-        if thinking_budget is not None:
-            check_count("thinking_budget", thinking_budget, least=0)
-        if logprobs is not None:
-            check_count("logprobs", logprobs, least=0, most=_MOST_LOGPROBS)
-        must_call = tool_choice not in ("auto", "none")
-        if grammar and (schema is not None or must_call):
-            raise UsageError("A grammar cannot be combined with a schema or a forced call.")
-        return Demands(
-            sampling=self.preset.sampling_for(self._thinks(enable_thinking))
-            | checked_sampling(sampling),
-            stop=stops,
-            grammar=Grammar(grammar) if grammar else None,
-            tools=allowed_tools(tools_by_name(tools), tool_choice),
-            must_call=must_call,
-            one_call=must_call if parallel_calls is None else not parallel_calls,
-            answer=None if schema is None else _answer_for(schema),
-            thinking=self._thinks(enable_thinking),
-            thinking_budget=thinking_budget,
-            logprobs=logprobs,
-            report_reading=bool(report_reading),
-        )
+    def demands(self, **options: Any) -> Demands:
+        """Check the options for a reply, and fill in the preset's defaults."""
+        return checked_demands(self.preset, **options)
 
     async def close(self) -> None:
         """Free the model. A generation in progress ends with an `error`."""
@@ -283,34 +241,13 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _thinks(self, asked: bool | None) -> bool:
-        return self.preset.enable_thinking if asked is None else bool(asked)
-
     def _generation(
         self, prompt: Prompt, sampling: Mapping[str, Any], thinking: bool | None, **options: Any
     ) -> Generation:
-        """Only sampling options pass, since nothing steers a raw stream."""
+        """A raw stream. Nothing steers it, so options such as `schema` are refused."""
         options |= checked_sampling(sampling)
         demands = self.demands(enable_thinking=thinking, **options)
         return Generation(self.queue, demands.request(prompt))
-
-
-def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
-    """Refuse an option that is not a whole number."""
-    if type(value) is not int or not least <= value <= most:
-        end = "up" if most == math.inf else f"to {most}"
-        raise UsageError(f"{name} must be a whole number from {least} {end}; got {value!r}.")
-
-
-def _answer_for(schema: Any) -> Answer:
-    return schema if isinstance(schema, Answer) else Answer(schema)
-
-
-def _check_encoding(text: str) -> None:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UsageError("The request holds half of a surrogate pair; remove it.") from error
 
 
 def _without_calls(format: Format) -> Format:

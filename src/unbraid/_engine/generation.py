@@ -17,7 +17,7 @@ class Generation(Stream):
     def __init__(self, queue: Queue, request: Request) -> None:
         super().__init__(_events(queue, _Relay(request)))
         self.format = replace(request.prompt.format, thinking_forced_open=False)
-        """How to read this stream. It needs no starting state, as it repeats an opening marker."""
+        """How to parse this stream. If the prompt opened reasoning, the stream has that marker."""
 
 
 class _Relay:

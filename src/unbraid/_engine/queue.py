@@ -34,10 +34,10 @@ class Machine(Protocol[T_co]):
 
 
 class Queue:
-    """Lets one machine at a time use the backend, or each slot that is asked for by number.
+    """Lets one machine at a time use the backend. Machines that name different slots run together.
 
-    A machine runs in a task of its own, and what it makes waits for its reader. So no reader ever
-    holds the backend, and one may await another generation from inside its loop.
+    A machine runs in a task of its own, and its output is buffered until it is read. So a slow
+    reader never holds the backend, and may even await another generation from inside its loop.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -49,6 +49,7 @@ class Queue:
     async def run(self, machine: Machine[T], slot: int | None = None) -> AsyncGenerator[T, None]:
         """Run a machine when its turn comes, ahead of any warming. Closing this stops it."""
         self._stop_warming()
+        # Each output is put in a list of its own, so that an empty list can mark the end.
         made: asyncio.Queue[list[T]] = asyncio.Queue()
         task = asyncio.ensure_future(
             self._drive(machine, slot, lambda item: made.put_nowait([item]))

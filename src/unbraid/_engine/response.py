@@ -18,7 +18,11 @@ Events = AsyncGenerator[Event, None]
 
 @dataclass
 class Outcome:
-    """How far a stream has come. The stream's generator fills it in, and so need not refer back."""
+    """How far a response has come.
+
+    The generator of its events writes here, and not to the `Response`. A reference to that would
+    make a cycle, and a response that is dropped would run on until the garbage is collected.
+    """
 
     result: ParseResult = field(default_factory=ParseResult)
     error: Error | None = None
@@ -81,7 +85,8 @@ async def _decoded(
                     yield event
     finally:
         if not outcome.result.finish_reason and outcome.prompt:
-            # The decoder runs ahead of its reader, so what was held back here is read anew.
+            # The reply was stopped. The decoder's parser is ahead of what the reader has seen,
+            # so a new one finds the text that was still held back at the reader's place.
             parser = Parser(outcome.prompt.format)
             parser.feed(outcome.raw)
             stopped = ParseResult.from_events(seen + parser.close("cancelled"))

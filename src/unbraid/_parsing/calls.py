@@ -1,4 +1,8 @@
-"""Reads a run of calls: their framing, the choice between readings, and what a failure costs."""
+"""Reads a run of calls, with the markers around and between them.
+
+A call may be read in several syntaxes. Each try is a reading, and the best one is reported. If none
+is valid, the text becomes an invalid call or goes back to being prose.
+"""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -13,6 +17,8 @@ from unbraid._parsing.readers import READERS
 from unbraid._parsing.readers.named import fill_slots
 from unbraid._parsing.schemas import has_required
 
+_BEST_MERIT = 4
+
 
 class Proof(enum.Enum):
     """What it takes for the text after an opener to count as a call."""
@@ -20,6 +26,7 @@ class Proof(enum.Enum):
     NONE = enum.auto()
     """The opener is unmistakable."""
     OFFERED_NAME = enum.auto()
+    """The name of a tool that is offered."""
     WHOLE_CALL = enum.auto()
     """An offered name, and the call's closer."""
     WHOLE_REPLY = enum.auto()
@@ -35,7 +42,7 @@ class _Preview:
     draft: Draft | None = None
 
 
-class Calls:
+class CallReader:
     """Reads the calls of one turn."""
 
     def __init__(
@@ -48,10 +55,11 @@ class Calls:
     ) -> None:
         self.count = 0
         self.is_open = False
+        """Whether a call is being read and previewed."""
         self.whole_until = 0
         """Where the last whole call of the latest `read` ended, whether or not it counted."""
-        self.reading: CallSyntax | None = None
-        """The syntax of the turn's first sound call. Every later call must be in it too."""
+        self.syntax: CallSyntax | None = None
+        """The syntax of the turn's first valid call. Every later call must be in it too."""
         self._cursor = cursor
         self._format = format
         self._events = events
@@ -61,10 +69,13 @@ class Calls:
     def read(
         self, syntaxes: Sequence[CallSyntax], proof: Proof, reasoning_closer: str = ""
     ) -> Read[bool]:
-        """Read the calls here. If there are none, return False; the caller then goes back."""
+        """Read the calls here. If there are none, return False, and the caller goes back.
+
+        Inside a reasoning block, `reasoning_closer` is the marker that would end it.
+        """
         cursor = self._cursor
-        if self.reading:
-            syntaxes = [self.reading] if self.reading in syntaxes else []
+        if self.syntax:
+            syntaxes = [self.syntax] if self.syntax in syntaxes else []
         certain = proof in (Proof.NONE, Proof.OFFERED_NAME)
         previewed = certain or (proof is Proof.WHOLE_REPLY and self._format.calls in syntaxes)
         start = self.whole_until = cursor.keep()
@@ -80,7 +91,8 @@ class Calls:
                 return certain and self.whole_until > start
             if proof is Proof.WHOLE_CALL and not (draft.closed or draft.error):
                 return False
-            if reasoning_closer:  # A draft that was broken off, and only a later call completes.
+            # A call that was broken off in reasoning must not borrow the end of a later one.
+            if reasoning_closer:
                 after = cursor.since(call_start).partition(reasoning_closer)[2]
                 if any(opener in after for opener in _openers(draft.syntax)):
                     return False
@@ -120,7 +132,7 @@ class Calls:
         pending: Sequence[object],
         name: str = "",
     ) -> Read[Draft]:
-        """The first reading stands if it is sound. A later one wins only by doing better."""
+        """Read one call in each syntax until one is valid. Of equal readings, the first wins."""
         cursor = self._cursor
         start = cursor.offset
 
@@ -147,7 +159,7 @@ class Calls:
             draft.end = cursor.offset
             if best is None or _merit(draft) > _merit(best):
                 best = draft
-            if _merit(best) == _SOUND or (best.cut_off and not cursor.ended_normally):
+            if _merit(best) == _BEST_MERIT or (best.cut_off and not cursor.ended_normally):
                 break
         assert best is not None
         cursor.rewind(best.end)
@@ -201,6 +213,7 @@ class Calls:
         return False
 
     def _turn_ends(self, proof: Proof) -> Read[bool]:
+        """Whether nothing but framing follows. Only a whole reply may also be cut off here."""
         cursor = self._cursor
         end = cursor.offset
         yield from cursor.accept_some(self._format.dropped + self._format.stop)
@@ -210,6 +223,7 @@ class Calls:
         return cursor.ended_normally or proof is Proof.WHOLE_REPLY
 
     def _show(self, draft: Draft, preview: _Preview, waiting: int) -> None:
+        """Start a call's preview. `waiting` calls come before it and are not yet reported."""
         preview.draft = draft
         if self._silent:
             return
@@ -223,7 +237,7 @@ class Calls:
         if not preview.draft and draft.named:
             self._show(draft, preview, 0)
         if not draft.error:
-            self.reading = replace(draft.syntax, lenient=False)
+            self.syntax = replace(draft.syntax, lenient=False)
         if not self._silent:
             self._events.append(self._as_event(draft, preview.draft))
         self.count += 1
@@ -257,13 +271,11 @@ def make_id(syntax: CallSyntax | None, name: str, index: int) -> str:
     return f"call{index + 1:05}"
 
 
-_SOUND = 4
-
-
 def _merit(draft: Draft) -> int:
+    """Ranks a reading: begun, named, readable, and at best with every required argument."""
     if draft.error:
         return draft.begun + draft.named
-    return _SOUND if has_required(draft.args, draft.parameters) else _SOUND - 1
+    return _BEST_MERIT if has_required(draft.args, draft.parameters) else _BEST_MERIT - 1
 
 
 def _openers(syntax: CallSyntax) -> tuple[str, ...]:

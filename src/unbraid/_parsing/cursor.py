@@ -15,8 +15,13 @@ from unbraid._events import Event
 T = TypeVar("T")
 
 FastPath = tuple[Callable[[str], object], Callable[[str], Event]]
-"""What a waiting reader offers: a test for a chunk, and the event it then becomes."""
+"""A shortcut that a waiting reader may yield, as two functions.
+
+The first tests whether a chunk is plain text that cannot hold any part of a marker. If so, the
+second makes its event, and the reader need not be resumed at all.
+"""
 Read = Generator[FastPath | None, None, T]
+"""A reader: a generator that yields whenever it needs more text, and returns what it has read."""
 Sink = Callable[[str], object]
 
 _SPACE = re.compile(r"\s*")
@@ -30,7 +35,7 @@ class Boundary(Protocol):
     """Says where a run of text ends."""
 
     def find(self, text: str, start: int, ended: bool) -> tuple[int, str]:
-        """How far the run surely goes, and the marker there ("" if there is none yet)."""
+        """The index up to which the run is certain, and the marker there, or "" if none is yet."""
 
 
 class Markers:
@@ -96,7 +101,7 @@ class Cursor:
             self.text += chunk
 
     def record(self, chunk: str) -> None:
-        """Count a chunk as read that took a fast path. None is offered while text is held."""
+        """Count as read a chunk that took a fast path, which it does only if no text is unread."""
         self._past.append(chunk)
         self._base += len(chunk)
 

@@ -72,23 +72,27 @@ class Draft:
         self.begun = False
         """The text is plainly an attempt at a call, and not prose that mentions a marker."""
         self.named = False
+        """The name is certain, and has been announced."""
         self.closed = False
+        """The call's closing marker has been read."""
         self.cut_off = False
+        """The output ended inside the call."""
         self.body = self.body_end = self.end = cursor.offset
+        """The offsets at which the text between the markers starts and ends, and the call ends."""
         self.events: list[Event] | None = None
         """Where previews go, if this reading is being shown."""
         self.preview_id = ""
         self._on_name = on_name
 
     def announce(self) -> None:
-        """The name is certain."""
+        """Say that the name is certain, so that the preview can start."""
         if not self.named:
             if self._on_name:
                 self._on_name(self)
             self.named = self.begun = True
 
     def set_parameters(self, parameters: Schema) -> None:
-        """The tool is known. Its arguments may have come before its name."""
+        """Set the tool's schema, and apply it to any arguments that came before the name."""
         self.parameters, self.has_decimals = parameters, has_decimals(parameters)
         if self.pieces and self.has_decimals:
             self.pieces = [quote_decimals("".join(self.pieces), parameters, parameters)]

@@ -37,7 +37,7 @@ class Unescaper:
         self._escaped, self._unfinished = _patterns(characters)
         self._in_answer = in_answer
         self._run: Token | Thinking | ToolCallDelta | None = None
-        """An empty event like those of the current run of text."""
+        """An empty event of the kind, and for the call, that the current run of text belongs to."""
         self._sent = ""
         """The end of what was passed on, since a joiner may follow it."""
         self._held = ""

@@ -26,7 +26,7 @@ def read_header(
 ) -> Read[Header | None]:
     """Read up to the message's text. Parts come in any order and the last of a kind counts.
 
-    Anything else before the marker that opens the text is garble, and is dropped. If that marker
+    Anything else before the marker that opens the text is noise, and is dropped. If that marker
     never comes, the text starts after the last part. None means that this is no header.
     """
     header, known = Header(), (channels.reasoning, channels.answer)

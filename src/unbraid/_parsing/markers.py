@@ -1,11 +1,14 @@
-"""How framing text divides into atoms, and which atoms are unmistakable."""
+"""Divides the text that frames calls and reasoning into atoms, and says which are unmistakable.
+
+An atom is a marker, a word or a bracket. A marker is a whole tag, such as `<tool_call>`.
+"""
 
 import re
 from functools import lru_cache
 
 _OPENING, _CLOSING = "⟦⟪⟨«‹【〔《〈◁", "⟧⟫⟩»›】〕》〉▷"
 _JUMBLE = r"\][<~][\]!]?\w+(?:\[>\[|[\[\]])|\[\w+~\["
-"""Tokens made of mismatched brackets, so that no text holds them. One may prefix every tag."""
+"""Some models' markers are mismatched brackets, which no prose holds. One may prefix each tag."""
 MARKER = re.compile(
     rf"(?:(?:{_JUMBLE})(?=<))?(?:<<[^<>\s]+>>|<[^<>\s\]]+>)|{_JUMBLE}"
     r"|\[\[[^\[\]\s]+\]\]|\[/?[A-Za-z][\w /-]*\]|@@[\w/-]+@@|%%[\w/-]+%%"

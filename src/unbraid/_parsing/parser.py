@@ -44,7 +44,7 @@ class Parser:
 
     @classmethod
     def with_options(cls, format: Format, options: Options) -> "Parser":
-        """A parser that leaves some strands in the text."""
+        """A parser that may leave the reasoning or the calls in the answer's text."""
         parser = cls.__new__(cls)
         parser._start(format, options)
         return parser
@@ -88,7 +88,7 @@ class Parser:
         fast_path = next(self._steps, None)
         events = self._events.copy()
         self._events.clear()
-        if self._unescaper:  # A fast path would go round it.
+        if self._unescaper:  # No fast path is used, since its events would keep their escapes.
             return self._unescaper.apply(events, self._cursor.ended)
         self._fits, self._make = fast_path or _NO_FAST_PATH
         return events

@@ -18,12 +18,19 @@ class Role(enum.Enum):
     """What a marker does."""
 
     CODE = enum.auto()
+    """It may open or close Markdown code."""
     OPEN = enum.auto()
+    """It opens reasoning."""
     CLOSE = enum.auto()
+    """It closes reasoning."""
     CALL = enum.auto()
+    """It may open a call."""
     CALL_CLOSE = enum.auto()
+    """It closes a call. A stray one is dropped if the turn has had a call."""
     HEADER = enum.auto()
+    """It starts the header of a message, in a turn that is made of channels."""
     DROP = enum.auto()
+    """It is left out of the text."""
 
 
 @dataclass

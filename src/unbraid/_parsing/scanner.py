@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from unbraid._events import Event, Thinking, Token
-from unbraid._parsing.calls import Calls, Proof
+from unbraid._parsing.calls import CallReader, Proof
 from unbraid._parsing.cursor import Cursor, FastPath, Read, any_of
 from unbraid._parsing.format import Format, ThinkingTags
 from unbraid._parsing.headers import read_header
@@ -12,16 +12,17 @@ from unbraid._parsing.plan import Role, plan_for
 from unbraid._parsing.strands import Code, Strand
 
 _MAX_REREADS = 8
-"""How many times over a stretch of text may be read in vain for calls. Keeps the cost linear."""
+"""How often a stretch of text may be tried as a call in vain. The limit keeps the cost linear."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """Which strands are separated. One that is not is still recognised, and stays in the text."""
+    """Whether reasoning and calls are separated. If not, they stay in the answer's text."""
 
     reasoning: bool = True
     calls: bool = True
     trim: bool = True
+    """Whether the line breaks next to markers are dropped."""
     generate_id: Callable[[], str] | None = None
     unescape_answer: bool = True
     """False where another parser reads the answer next, and must still see its escapes."""
@@ -39,7 +40,9 @@ class Scanner:
         self._format = format
         self._options = options
         self._plan = plan_for(format)
-        self.calls = Calls(cursor, format, events, options.generate_id, silent=not options.calls)
+        self.calls = CallReader(
+            cursor, format, events, options.generate_id, silent=not options.calls
+        )
         framing = ("\n " if format.leading_space else "\n") if options.trim else ""
         self._answer = Strand(Token, events, framing)
         self._reasoning = Strand(Thinking, events, framing) if options.reasoning else self._answer
@@ -172,6 +175,7 @@ class Scanner:
         return True
 
     def _switch(self, marker: str, block: ThinkingTags | None) -> None:
+        """Read the marker, and enter a reasoning block, or the answer if `block` is None."""
         self._cursor.pos += len(marker)
         if self._options.reasoning:
             self._strand.meet_marker()
@@ -220,6 +224,7 @@ class Scanner:
         return True
 
     def _may_look_ahead(self) -> bool:
+        """Whether the text here may be tried as a call, or has been reread too often already."""
         if (here := self._cursor.offset) >= self._seen_until:
             self._seen_from = self._seen_until = here
             self._read_in_vain = 0

@@ -1,4 +1,7 @@
-"""The little of JSON Schema that reading calls needs: shapes of tools, types and required keys."""
+"""Reads tool definitions, and the types, members and required keys of a JSON Schema.
+
+A schema's alternatives are its branches. Other modules call one branch a shape.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -74,6 +77,18 @@ def branches(schema: Any, root: Schema) -> list[Schema]:
     return [*found, {}]
 
 
+def enum_of(schema: Schema) -> list[Any] | None:
+    """The values that `enum` or `const` allows, or None if the schema has neither."""
+    if "enum" in schema or "const" in schema:
+        return schema.get("enum") or [schema.get("const")]
+    return None
+
+
+def is_local_datetime(schema: Schema) -> bool:
+    """Whether the schema is for a date and time whose offset may be left out."""
+    return schema.get("format") == "date-time" and schema.get("timezone") == "optional"
+
+
 def member_schema(schema: Schema, key: str | int, root: Schema) -> Schema:
     """The schema of an object's member, or of an array's item."""
 
@@ -92,8 +107,8 @@ def types_of(schema: Schema, root: Schema) -> frozenset[str]:
     for branch in branches(schema, root):
         if isinstance(branch.get("type"), str):
             types.add(branch["type"])
-        elif "const" in branch or "enum" in branch:
-            types.update(map(json_type, branch.get("enum") or [branch.get("const")]))
+        elif values := enum_of(branch):
+            types.update(map(json_type, values))
         else:
             return frozenset()
     return frozenset(types)

@@ -40,6 +40,7 @@ async def for_texts(
     listed = list(texts)
     waiting, results = deque(range(len(listed))), dict[int, T | UnbraidError]()
     crowded: list[int] = []
+    """The texts that failed beside others, which are tried again alone."""
 
     async def work(slot: int | None) -> None:
         while waiting:

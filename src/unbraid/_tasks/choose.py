@@ -43,7 +43,7 @@ async def choose(
 
 
 class Chooser:
-    """What is the same for each text. It comes first in the prompt, and so is read only once."""
+    """Scores one set of labels for any text. They start the prompt, so they are read only once."""
 
     def __init__(self, engine: Engine, labels: Labels, instructions: str = "") -> None:
         check_engine(engine)
@@ -64,7 +64,7 @@ class Chooser:
         job = f"Classify each {subject}. {self._instructions}".strip()
         job = "\n".join([f"{job} The labels are:", *lines])
         messages = [{"role": "system", "content": job}, {"role": "user", "content": text}]
-        if self.images:  # With nothing before them, they stay cached from one job to the next.
+        if self.images:  # Images go first, so that they stay cached when the labels change.
             messages = [user_message(f"{job}\n\n{text}".strip(), self.images)]
         start = f"This {subject} is best classified as {QUOTE}"
         messages.append({"role": "assistant", "content": start})
@@ -92,7 +92,7 @@ class Chooser:
     async def _search(
         self, prompt: Prompt, quoted: Sequence[str], slot: int | None
     ) -> list[float] | None:
-        if not all(one in prompt.text for one in quoted):  # It spells a control token.
+        if not all(one in prompt.text for one in quoted):  # A label was escaped, as a marker.
             return None
         search = LabelMachine(prompt, [one[1:-1] for one in quoted])
         async with aclosing(self._engine.queue.run(search, slot)) as steps:

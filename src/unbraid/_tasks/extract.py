@@ -16,7 +16,7 @@ T = TypeVar("T")
 _ROLE = "You extract data from a text."
 _ABOUT_IMAGES = "Describe the image."
 _LEAST_TOKENS, _TOKENS_PER_CHARACTER = 512, 2
-"""The default of `max_tokens`. A model that loops then fails long before the context is full."""
+"""These give the default `max_tokens`, so that a model that loops fails early."""
 
 
 @overload
@@ -73,7 +73,7 @@ async def extract_stream(
 
 
 class _Extractor:
-    """What is the same for each text. It comes first in the prompt, and so is read only once."""
+    """Extracts one type from any text. The schema starts the prompt, so it is read only once."""
 
     def __init__(self, engine: Engine, type: Any, instructions: str = "", **options: Any) -> None:
         check_engine(engine)
@@ -81,14 +81,14 @@ class _Extractor:
         self._instructions = instructions
         self._options = {"temperature": 0, "enable_thinking": False, **options}
         self._options["schema"] = Answer(type)
-        engine.demands(**self._options)
+        engine.demands(**self._options)  # A wrong option fails the call, and not each text.
 
     def response(self, text: str, images: Sequence[Part], slot: int | None) -> Response:
         messages = [
             {"role": "system", "content": f"{_ROLE} {self._instructions}".strip()},
             {"role": "user", "content": f"The text:\n{text}"},
         ]
-        if images:  # With nothing before them, they stay cached from one job to the next.
+        if images:  # Images go first, so that they stay cached when the schema changes.
             asked = "\n".join(filter(None, (self._instructions, text))) or _ABOUT_IMAGES
             messages = [user_message(asked, images)]
         limit: dict[str, Any] = {"max_tokens": _LEAST_TOKENS + _TOKENS_PER_CHARACTER * len(text)}

@@ -15,15 +15,16 @@ from unbraid._templates.history import CheckedMessage
 from unbraid._templates.outline import outline
 
 _DECOYS = ("none", "other", "nothing", "skip")
-_MOST_REPEATED = 600
+_MAX_REPEATED_CHARS = 600
 """A longer message is not repeated after a no, since it would have to be read again."""
 
 
 @dataclass(frozen=True)
 class Question:
-    """The question whether to call a tool."""
+    """How a model is asked whether it would call a tool. `_decoding/asking.py` asks it."""
 
     least_log_odds: float
+    """By how much the model must favour a call over declining, for the reply to be a call."""
     follow_up: tuple[Message, ...]
     """The messages that get an answer in words after a no. They extend the cached prompt."""
     decoy: str = ""
@@ -49,6 +50,7 @@ class ToolGuide:
     Otherwise it is left to start its reply as it likes.
     """
     least_log_odds_after_results: float = math.inf
+    """The same, when the last message is a tool's result. Infinity allows no further call."""
 
     def question_for(self, messages: list[CheckedMessage], tools: Iterable[str]) -> Question | None:
         """How the model is asked whether to call a tool in reply to these messages, if it is."""
@@ -58,10 +60,10 @@ class ToolGuide:
         if last.role == "tool":  # The result's own message asks for words.
             return Question(self.least_log_odds_after_results, (), decoy)
         # A new system message takes the model out of its role as a writer of calls.
-        is_repeated = first.role == "system" and len(first.content) <= _MOST_REPEATED
+        is_repeated = first.role == "system" and len(first.content) <= _MAX_REPEATED_CHARS
         role = first.content if is_repeated else "You are a helpful assistant."
         follow_up = [{"role": "system", "content": f"{role} Answer in plain words."}]
-        if last.role == "user" and not last.images and len(last.content) <= _MOST_REPEATED:
+        if last.role == "user" and not last.images and len(last.content) <= _MAX_REPEATED_CHARS:
             follow_up.append({"role": "user", "content": last.content})
         return Question(self.least_log_odds, tuple(follow_up), decoy)
 

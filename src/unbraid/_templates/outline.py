@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from unbraid._parsing.schemas import Schema, branches, required_keys
+from unbraid._parsing.schemas import Schema, branches, is_local_datetime, required_keys
 from unbraid._parsing.writer import dumps
 
 _FORMATS = {
@@ -26,8 +26,8 @@ _LIMITS = {
     "pattern": "matching {}",
     "default": "by default {}",
 }
-_MOST_NODES = 2000
-"""References can make a small schema stand for a huge one."""
+_MAX_NODES = 2000
+"""How many schemas are spelled out. References can make a small schema stand for a huge one."""
 
 
 def outline(schema: Schema) -> list[str]:
@@ -40,7 +40,7 @@ class _Outline:
 
     def __init__(self, root: Schema) -> None:
         self._root = root
-        self._left = _MOST_NODES
+        self._left = _MAX_NODES
         self._open: list[Any] = []
 
     def lines(self, schema: Any, is_optional: bool = False) -> list[str]:
@@ -84,7 +84,7 @@ class _Outline:
             return f"array of {self._kind(items, fields)}"
         if values and isinstance(values, dict):
             return f"object whose values are {self._kind(values, fields)}"
-        if shape.get("timezone") == "optional":
+        if is_local_datetime(shape):
             return _FORMATS["date-time"].removesuffix("+HH:MM")
         name = shape.get("format") or shape.get("type", "any value")
         return _FORMATS.get(name) or str(name)

@@ -29,6 +29,11 @@ class Answer:
         except UsageError as error:
             raise UsageError(f"The answer's schema is wrong: {error}.") from None
 
+    @classmethod
+    def of(cls, wanted: Any) -> "Answer":
+        """The `Answer` for a schema or a type. One that is already made is returned as it is."""
+        return wanted if isinstance(wanted, Answer) else cls(wanted)
+
     def value(self, text: str) -> Any:
         """The value that the model wrote. A `ValueError` says why it does not fit."""
         try:

@@ -75,7 +75,7 @@ def _compile(schema: str) -> Callable[[Any], object]:
                     self.exc("{name} has too few or too many matching items", rule="contains")
 
         def generate_any_of(self) -> None:
-            """Keep why each alternative failed, since a model cannot act on less."""
+            """Report why each alternative failed, so that a model can correct its value."""
             failures, options = f"failures_{next(serial)}", self._definition["anyOf"]
             self.l("{} = []", failures)
             for index, option in enumerate(options):

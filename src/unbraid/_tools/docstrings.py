@@ -10,6 +10,7 @@ _SECTION = re.compile(
     re.MULTILINE,
 )
 _MORE = r"((?:\n(?P=indent)[ \t]+\S.*)*)"
+"""The further lines of a note, which are indented more than its first."""
 
 
 def read_docstring(text: str, names: Collection[str]) -> tuple[str, dict[str, str]]:
@@ -32,7 +33,7 @@ def read_docstring(text: str, names: Collection[str]) -> tuple[str, dict[str, st
 
 
 def read_class(owner: type, names: Collection[str]) -> tuple[str, dict[str, str]]:
-    """The same for a class. Its bases may describe the fields that it inherits."""
+    """A class's description, and the notes on its fields, which may come from its bases."""
     description = ""
     notes: dict[str, str] = {}
     for base in reversed(owner.__mro__):
@@ -47,7 +48,7 @@ def read_class(owner: type, names: Collection[str]) -> tuple[str, dict[str, str]
 
 
 def _dedented(text: str) -> str:
-    """`cleandoc` takes the indent from under a heading that is on the first line."""
+    """The text without its margin. A section on the first line gets its items' indent back."""
     heading, _, rest = inspect.cleandoc(text).partition("\n")
     if heading.endswith(":") and _SECTION.match(heading) and not rest.startswith(" "):
         rest = "  " + rest.replace("\n", "\n  ")

@@ -1,6 +1,6 @@
-"""Says a JSON Schema of any draft, or OpenAPI's, in the keywords of draft 7.
+"""Rewrites a JSON Schema of any draft, or of OpenAPI, in the keywords of draft 7.
 
-fastjsonschema knows only those, and would pass over the others without a word. Nothing moves, so
+fastjsonschema knows only those, and silently ignores the others. No part of the schema is moved, so
 every reference still leads where it did.
 """
 
@@ -55,7 +55,10 @@ def _rename(schema: Schema) -> None:
 
 
 def _further(schema: Schema, original: Schema, root: Schema) -> list[Schema]:
-    """What the schema asks for besides. Draft 7 ignores all that stands beside a reference."""
+    """The schemas to add under `allOf`, for the keywords that cannot simply be renamed.
+
+    References are among them, since draft 7 ignores every keyword that stands beside one.
+    """
     further = [{"$ref": schema.pop(key)} for key in _REFERENCES if key in schema]
     for key in ("dependentRequired", "dependentSchemas"):
         further += [{"dependencies": schema[key]}] if key in schema else []

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from unbraid._parsing.schemas import Schema
+from unbraid._parsing.schemas import Schema, is_local_datetime
 from unbraid._tools.spellings import iso_form
 
 DECIMAL: Schema = {"type": ["number", "string"], "format": "decimal"}
 DATETIME: Schema = {"type": "string", "format": "date-time", "timezone": "optional"}
-"""JSON Schema's `date-time` needs an offset, which a model would have to make up."""
+"""JSON Schema's `date-time` needs an offset, which a model would have to make up.
+
+`timezone` is unbraid's own keyword, and lets the offset be left out.
+"""
 
 _DECIMAL = r"[+-]?([0-9]{1,4300}(\.[0-9]{0,4300})?|\.[0-9]{1,4300})([eE][+-]?[0-9]{1,4})?"
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -30,8 +33,8 @@ _BOUNDS = {
 }
 
 
-def format_of(hint: Any) -> tuple[Schema, Callable[[Any], Any]] | None:
-    """The schema of such a type, and the function that makes its value. None for other types."""
+def string_type(hint: Any) -> tuple[Schema, Callable[[Any], Any]] | None:
+    """For a type that JSON writes as a string, its schema and the function that reads one."""
     if not isinstance(hint, type):
         return None
     if hint is datetime:
@@ -50,19 +53,10 @@ def format_of(hint: Any) -> tuple[Schema, Callable[[Any], Any]] | None:
     return None
 
 
-def is_local_datetime(schema: Schema) -> bool:
-    """Whether the schema is for a date and time whose offset may be left out."""
-    return schema.get("format") == "date-time" and schema.get("timezone") == "optional"
-
-
 def is_own_format(schema: Schema) -> bool:
     """Whether `format_problem` checks this schema's format, in place of fastjsonschema."""
-    return is_local_datetime(schema) or schema.get("format") in (
-        "date",
-        "time",
-        "duration",
-        "decimal",
-    )
+    own_formats = ("date", "time", "duration", "decimal")
+    return schema.get("format") in own_formats or is_local_datetime(schema)
 
 
 def format_problem(text: str, schema: Schema) -> str:
@@ -71,8 +65,8 @@ def format_problem(text: str, schema: Schema) -> str:
         return _decimal_problem(text, schema)
     pattern, read, form = _FORMS[schema["format"]]
     if not re.fullmatch(pattern, text):
-        sound = iso_form(text, schema["format"])
-        return f"must be {form}" + (f', so write "{sound}" in place of "{text}"' if sound else "")
+        iso = iso_form(text, schema["format"])
+        return f"must be {form}" + (f', so write "{iso}" in place of "{text}"' if iso else "")
     try:
         read(text)
     except ValueError as error:
@@ -146,5 +140,5 @@ _FORMS: dict[str, tuple[str, Callable[[str], Any], str]] = {
 }
 """Each format's pattern, a reader that may still refuse it, and the form in words.
 
-A leap second and a duration in months are sound in JSON, so only a conversion refuses them.
+A leap second and a duration in months are valid JSON Schema, so only a conversion refuses them.
 """

@@ -17,8 +17,8 @@ from unbraid._parsing.schemas import Schema, json_type, types_of
 from unbraid._tools.annotations import BOUNDS, default_of, is_field_info, keywords_of
 from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_class
-from unbraid._tools.formats import format_of
-from unbraid._tools.validators import adapted, is_pydantics, needs_pydantic
+from unbraid._tools.formats import string_type
+from unbraid._tools.validators import adapted, is_pydantic_class, needs_pydantic
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _LISTS = (list, abc.Sequence, abc.Iterable, abc.Collection)
@@ -59,6 +59,7 @@ class Shapes:
     def __init__(self) -> None:
         self._definitions: Schema = {}
         self._open: dict[Any, list[Shape]] = {}
+        """The classes being described. A class's list gets its shape, for fields that recur."""
         self._recursive: set[Any] = set()
 
     def whole(self, shape: Shape) -> Shape:
@@ -98,14 +99,11 @@ class Shapes:
             return self.of(arguments[0])
         if origin is Annotated:
             return self._annotated(hint)
-        if formatted := format_of(hint):
+        if formatted := string_type(hint):
             return Shape(*formatted)
         if hint in _SCALARS:
-            return (
-                Shape({"type": _SCALARS[hint]}, hint)
-                if hint in (int, float)
-                else Shape({"type": _SCALARS[hint]})
-            )
+            schema = {"type": _SCALARS[hint]}
+            return Shape(schema, hint) if hint in (int, float) else Shape(schema)
         if origin is Literal:
             return _choice(arguments)
         if isinstance(hint, enum.EnumMeta):
@@ -115,10 +113,8 @@ class Shapes:
         if origin is tuple and arguments and arguments[-1] is not ...:
             return _fixed([self.of(one) for one in arguments], lambda *items: items)
         if origin in (*_LISTS, set, frozenset, tuple):
-            item, build = (
-                self.of(arguments[0] if arguments else Any),
-                list if origin in _LISTS else origin,
-            )
+            item = self.of(arguments[0] if arguments else Any)
+            build = list if origin in _LISTS else origin
             return Shape(
                 {"type": "array", "items": item.schema},
                 lambda value: build(map(item.convert, value)),
@@ -164,8 +160,8 @@ class Shapes:
             fitting = (shapes[index] for index in ranked if not check(index).problem(value))
             return next(fitting).convert(value)
 
-        # A date is a string too, but `str | date` is of no use unless dates arrive as such.
         schema = {"anyOf": [shape.schema for shape in shapes]}
+        # A plain string is tried last, so that a date for `str | date` arrives as a date.
         if any("format" in shape.schema for shape in shapes):
             shapes = sorted(shapes, key=lambda shape: shape.schema == {"type": "string"})
         return Shape(schema, convert)
@@ -179,7 +175,7 @@ class Shapes:
         return Shape(schema, convert)
 
     def _class(self, hint: Any) -> Shape:
-        if is_pydantics(hint):
+        if is_pydantic_class(hint):
             return self._validated(hint)
         if hasattr(hint, "model_json_schema"):
             schema = dict(hint.model_json_schema())
@@ -258,7 +254,7 @@ def _fields(hint: Any) -> dict[str, Field]:
             field.name: Field.of(
                 hints[field.name],
                 field.default,
-                field.default is field.default_factory,
+                field.default is field.default_factory,  # Both are MISSING.
                 field.metadata.get("description", ""),
             )
             for field in dataclasses.fields(hint)

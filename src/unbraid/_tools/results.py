@@ -17,7 +17,7 @@ MAX_ITEMS = 100_000
 """The most that is taken from a generator, which may never end."""
 
 
-async def settled(value: Any) -> Any:
+async def awaited(value: Any) -> Any:
     """The value once it is awaited. An async generator gives a list of its items."""
     if inspect.isawaitable(value):
         value = await value
@@ -45,7 +45,7 @@ def _listed(items: Iterator[Any]) -> list[Any]:
 
 
 def _as_json(value: Any) -> Any:
-    """`json.dumps` would ask how to write a value, but not how to write a key such as a date."""
+    """The value in JSON's own types. The `default` of `json.dumps` would miss keys, as dates."""
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, list | tuple):

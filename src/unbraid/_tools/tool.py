@@ -13,7 +13,7 @@ from unbraid._parsing.schemas import as_function
 from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_docstring
 from unbraid._tools.hints import Field, Shape, Shapes, hints_of
-from unbraid._tools.results import result_of, settled
+from unbraid._tools.results import awaited, result_of
 from unbraid._tools.validators import reason_for
 
 _NAME = re.compile(r"\w[\w./-]{0,127}")
@@ -82,7 +82,7 @@ class Tool:
         except Exception as error:
             return result_of(call, f"The arguments are wrong: {reason_for(error)}", is_error=True)
         try:
-            return result_of(call, await settled(self.function(**arguments)))
+            return result_of(call, await awaited(self.function(**arguments)))
         except Exception as error:
             return result_of(call, f"{type(error).__name__}: {error}", is_error=True)
 

@@ -12,7 +12,7 @@ from unbraid._tools.docstrings import read_class
 from unbraid._tools.formats import DATETIME, DECIMAL
 
 
-def is_pydantics(hint: Any) -> bool:
+def is_pydantic_class(hint: Any) -> bool:
     """Whether this is a class of pydantic's, and leaves its schema to pydantic."""
     own = getattr(hint, "model_json_schema", None)
     if own and not own.__module__.startswith("pydantic."):
@@ -46,7 +46,7 @@ def adapted(hint: Any, prefix: str = "") -> tuple[Schema, Callable[[Any], Any]]:
         raise UsageError(f"the type {hint!r} has no JSON form: {error.message}") from None
     if "$defs" in schema:
         schema["$defs"] = {prefix + name: one for name, one in schema["$defs"].items()}
-    # As JSON text, since a strict model takes a date as a string only from that.
+    # A strict model accepts a string for a date only if it is validating JSON text.
     return schema, lambda value: adapter.validate_json(json.dumps(value))
 
 

@@ -13,9 +13,9 @@ from unbraid.openai._errors import Json, invalid, unsupported
 from unbraid.openai._parameters import MAX_TOP_LOGPROBS, Parameters, blaming, sampling_options
 
 _KIND = Kind("chatcmpl-", "chat.completion", "chat.completion.chunk")
-_LABELS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
-"""They are for OpenAI's records, and have no bearing on a reply."""
-_LACKING = {
+_IGNORED = ("user", "safety_identifier", "prompt_cache_key", "metadata")
+"""These parameters are for OpenAI's records, and have no bearing on a reply."""
+_UNSUPPORTED = {
     "audio": (),
     "logit_bias": ({},),
     "modalities": (["text"],),
@@ -28,6 +28,7 @@ _LACKING = {
     "verbosity": ("medium",),
     "web_search_options": (),
 }
+"""Each parameter for a feature that unbraid lacks, with the values that are still accepted."""
 _THINKING_BUDGETS = {"none": 0, "minimal": 128, "low": 512, "medium": 2048}
 _UNLIMITED_EFFORTS = ("high", "xhigh", "max")
 
@@ -35,8 +36,8 @@ _UNLIMITED_EFFORTS = ("high", "xhigh", "max")
 def chat_completion(engine: Engine, parameters: Parameters) -> Completion:
     """Check a request, and prepare its response."""
     completion = Completion(_KIND, engine.preset.name, parameters)
-    parameters.given(*_LABELS)
-    parameters.refuse_unless(_LACKING)
+    parameters.given(*_IGNORED)
+    parameters.refuse_unless(_UNSUPPORTED)
     for name in parameters.given("functions", "function_call"):
         raise unsupported(name, "Use tools and tool_choice, which have replaced it.")
     messages = _messages(parameters)
@@ -73,7 +74,7 @@ def _messages(parameters: Parameters) -> list[Any]:
 
 
 def _message(message: Any, path: str) -> Any:
-    """The engine checks messages. This sees to the fields that it would pass over."""
+    """Refuse or convert the fields of an assistant's message that the engine would ignore."""
     if not isinstance(message, dict) or message.get("role") != "assistant":
         return message
     for name in ("audio", "function_call"):

@@ -1,7 +1,7 @@
 """The events of one reply, as the deltas of a chat completion.
 
 The engine may withdraw an attempt with `retry`, but OpenAI's stream has no way to take anything
-back. So what a program would act on is sent only once it stands: a call when it is whole and sound,
+back. So what a program would act on is sent only once it stands: a call when it is whole and valid,
 and a structured answer when it has been checked. Prose and reasoning are sent as they come, and
 those of a refused attempt stay in the reply, streamed or whole.
 """
@@ -25,7 +25,7 @@ class ChatChoice:
         self._content, self._reasoning = _Prose(), _Prose()
         self._held: list[str] = []
         self._logprobs: list[Logprob] = []
-        """Those of the text that is yet to be sent."""
+        """The logprobs of the text that is yet to be sent."""
         self._arguments: list[str] = []
         """The preview of the latest call."""
         self._calls = 0
@@ -78,7 +78,7 @@ class ChatChoice:
                 self._arguments.append(event.text)
             case "tool_call" if event.error:
                 self._invalid_calls.append(event)
-            case "tool_call":  # No attempt is withdrawn after a sound call.
+            case "tool_call":  # No attempt is withdrawn after a valid call.
                 return [*self._release(), _piece({"tool_calls": [self._call(event)]})]
             case "retry":
                 self._held, self._logprobs, self._invalid_calls = [], [], []

@@ -31,7 +31,7 @@ def from_event(error: Error, prompt_param: str) -> ApiError:
 
 
 def failed(message: str, code: str = "generation_failed") -> ApiError:
-    """The error for a sound request that the model could not answer."""
+    """The error for a valid request that the model could not answer."""
     return ApiError(message, code, status=500)
 
 

@@ -74,7 +74,7 @@ class Parameters:
         return Parameters(self.take(name, default={}), self._prefix + name)
 
     def given(self, *names: str) -> Json:
-        """Those of some fields that are there."""
+        """Take whichever of these fields are there."""
         return {name: self.take(name) for name in names if name in self._left}
 
     def refuse_unless(self, harmless: Mapping[str, tuple[Any, ...]]) -> None:
@@ -104,7 +104,10 @@ def sampling_options(parameters: Parameters) -> list[Json]:
 
 @contextmanager
 def blaming(param: str, *others: str) -> Iterator[None]:
-    """Turn the engine's refusals into errors on a parameter, or on another that they start with."""
+    """Turn the engine's refusal into an `ApiError` that names a parameter.
+
+    That is `param`, unless the message starts with one of `others` or with a sampling option.
+    """
     try:
         yield
     except (UsageError, TemplateError) as error:

@@ -56,7 +56,7 @@ class _EventStream(httpx2.AsyncByteStream):
         self._seconds = seconds
         self._reading = asyncio.Lock()
         self._deadline: asyncio.Timeout | None = None
-        """That of the read in progress."""
+        """The timeout of the read in progress. Closing the stream makes it expire at once."""
         self._has_ended = False
 
     async def __aiter__(self) -> AsyncIterator[bytes]:

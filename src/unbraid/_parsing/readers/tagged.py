@@ -102,7 +102,7 @@ def _read_raw_value(draft: Draft, key: str, schema: Schema, types: frozenset[str
 
 
 def _value_ends(draft: Draft, closed: bool, types: frozenset[str]) -> Read[bool]:
-    """Whether another argument or the call's end follows."""
+    """Whether another argument or the call's end follows. `closed` says if a closer came first."""
     cursor, syntax = draft.cursor, draft.syntax
     if not (yield from _sees_closer(draft)):
         return (yield from _accept_key_open(draft))
