@@ -67,6 +67,7 @@
 
   // Storage
 
+  // Asks the worker to store the whole site, and waits until it has.
   // The question is repeated, since a browser stops a worker that hears nothing for long, and since
   // the worker of unbraid 0.1.0 does not answer.
   function complete(registration) {

@@ -86,7 +86,8 @@ async function storeAll(manifest, previous) {
   await Promise.all(Array.from({ length: DOWNLOADS }, work));
 }
 
-// A model is the last to be uploaded, and too large to fetch here. Its size and its start must do.
+// Checks that the host has a model. It is too large to fetch here, so only its size and its start
+// are compared.
 async function checkUploaded(name, model) {
   const response = await fetch(keyOf(name, model), { cache: "no-store" });
   const length = response.headers.has("Content-Encoding") ? null : response.headers.get("Content-Length");
@@ -169,7 +170,7 @@ async function tidy() {
   for (const { url } of await cache.keys()) if (!kept.has(url)) await cache.delete(url);
 }
 
-// Each page asks for this once it has loaded.
+// Stores whatever the current version still lacks. Each page asks for this once it has loaded.
 async function complete() {
   if (!(await readManifest("current"))) await follow(await askHost());
   await alone(async () => {
@@ -247,7 +248,7 @@ async function respond(event) {
   return new Response(response.body, { status: response.status, headers });
 }
 
-// The worker of unbraid 0.1.0 stays until this one can do without it.
+// If unbraid 0.1.0 stored the site, its worker stays until this one has stored the new version.
 async function install() {
   if ((await oldCaches()).length) {
     const { manifest } = await askHost();

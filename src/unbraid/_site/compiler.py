@@ -15,7 +15,8 @@ from unbraid._site.cache import SetupError, cached, digest, root, run
 PYTHON = "3.14"
 """Bytecode must be made by the same minor version as Pyodide's."""
 _BUILD_TOOLS = "pyodide-build==0.39.2"
-# A file that does not compile is passed over. Unpacking changes the files' times, so none is noted.
+# A file that does not compile is skipped. The bytecode is not tied to the time of its source file,
+# since unpacking the wheel changes that.
 _COMPILE_ALL = """
 import compileall, py_compile
 mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
@@ -33,16 +34,8 @@ def _find_python() -> str:
         with suppress(SetupError):
             if not (prefix / "bin/python").exists():
                 print(f"Fetching Python {PYTHON}...", file=sys.stderr, flush=True)
-                run(
-                    "micromamba",
-                    "create",
-                    "-qy",
-                    "-p",
-                    prefix,
-                    "-c",
-                    "conda-forge",
-                    f"python={PYTHON}",
-                )
+                package = ("-c", "conda-forge", f"python={PYTHON}")
+                run("micromamba", "create", "-qy", "-p", prefix, *package)
             return str(prefix / "bin/python")
     run("uv", "python", "install", "--no-bin", PYTHON)
     return run("uv", "python", "find", PYTHON).strip()

@@ -54,7 +54,7 @@ class _Prologue(HTMLParser):
 
 
 def _ascii_based(page: bytes) -> bytes:
-    """A tag can be added as bytes to every encoding of the web but UTF-16."""
+    """The page in an encoding to which ASCII tags can be added. Only UTF-16 has to be changed."""
     is_utf16 = page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return page.decode("utf-16", "replace").encode("utf-8-sig") if is_utf16 else page
 

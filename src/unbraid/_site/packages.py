@@ -71,15 +71,9 @@ def fetch(extra: Iterable[str] = ()) -> list[Path]:
 
     def download(folder: Path) -> None:
         pip = (sys.executable, "-P", Path(__file__).with_name("pip_for.py"), markers)
-        kind = (
-            "--only-binary",
-            ":all:",
-            "--python-version",
-            info["python"],
-            "--platform",
-            platform,
-        )
-        run(*pip, "download", *kind, "--find-links", _markupsafe(), "-d", folder, *wanted)
+        target = ("--python-version", info["python"], "--platform", platform)
+        sources = ("--only-binary", ":all:", "--find-links", _markupsafe())
+        run(*pip, "download", *target, *sources, "-d", folder, *wanted)
 
     own_wheels = [Path(name).read_bytes() for name in wanted if Path(name).is_file()]
     key = digest(markers, platform, *wanted, *own_wheels)

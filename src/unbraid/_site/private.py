@@ -24,7 +24,7 @@ _KEY_SEARCH_BYTES = 1 << 16
 
 
 def folder_problem(folder: Path, is_linked: bool = False) -> str:
-    """Why a folder is left out, or nothing. A page may link to a file in `node_modules`."""
+    """Why a folder is left out, or "". If a page links into `node_modules`, that is allowed."""
     if folder.name.startswith("."):
         return "is hidden"
     if (folder / RECORD).exists() or (folder / "unbraid/version.json").exists():
@@ -37,7 +37,7 @@ def folder_problem(folder: Path, is_linked: bool = False) -> str:
 
 
 def file_problem(file: Path, is_linked: bool = False) -> str:
-    """Why a file is left out, or nothing. A page that links to a file overrules its name."""
+    """Why a file is left out, or "". If a page links to it, a suspicious name is allowed."""
     if file.name.startswith("."):
         return "is hidden"
     with file.open("rb") as stream:

@@ -78,7 +78,7 @@ def can_name_files(name: str) -> bool:
 
 
 def as_mentions(references: Iterable[Reference]) -> list[Reference]:
-    """The same addresses, from text that may never be shown as HTML or CSS."""
+    """The addresses as mere mentions, for text that may never be shown as HTML or CSS."""
     return [replace(one, role=Role.MENTION) for one in references if _FILE_NAME.fullmatch(one.url)]
 
 

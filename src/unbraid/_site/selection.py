@@ -36,7 +36,7 @@ class Selection:
     pages: set[str] = field(default_factory=set)
     """The files that a browser shows as pages."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """The reason for each."""
+    """The files and folders that are not published, each with the reason."""
     warnings: set[str] = field(default_factory=set)
 
 
@@ -151,7 +151,7 @@ class _Selector:
             self._note_service_worker(SERVICE_WORKER)
 
     def _is_page(self, name: str) -> bool:
-        """A template that Python reads is no page, even if it looks like one."""
+        """Whether a browser shows the file. HTML that only a script reads is not a page."""
         roles = self._roles.get(name, set())
         if not _is_html(name) or (roles & {Role.DATA, Role.REQUEST} and Role.LINK not in roles):
             return False
@@ -181,7 +181,10 @@ class _Selector:
             self._warn(name, f"the package {package}", f"is missing. Add --package {package}")
 
     def _follow(self, name: str, reference: Reference, base: str, page_base: str) -> None:
-        """A script's string may be relative to the script, or to the page that runs it."""
+        """Take the file that `name` refers to, or warn of what is wrong with the reference.
+
+        A string in a script may be relative to the script or to its page, so both are tried.
+        """
         url, role = reference.url, reference.role
         bases = [base] if role in _LINKED else [page_base, base]
         addresses = [_joined(one, url) for one in bases if url.partition("#")[0]]

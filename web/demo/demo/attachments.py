@@ -48,7 +48,7 @@ class Attachments:
         get("message").focus()
 
     def _pasted(self, event: Any) -> None:
-        """An office program copies a picture of its text too, and then the text is meant."""
+        """Attach pasted files, but not the picture that an office program copies beside text."""
         data = event.clipboardData
         if data.files.length and not ("text/html" in data.types and data.getData("text/plain")):
             event.preventDefault()

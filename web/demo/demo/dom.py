@@ -65,7 +65,7 @@ def on_single_click(**handlers: Callable[[], object]) -> None:
 
     def clicked(event: Any) -> None:
         nonlocal last
-        # A key has a count of 0, and not every touch screen counts a second tap.
+        # A key press has a click count of 0, and not every touch screen counts a second tap.
         is_second = event.detail > 1 or (event.detail and event.timeStamp - last < _DOUBLE_CLICK_MS)
         last = event.timeStamp
         if not is_second:

@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 _OPEN_BLOCKS = 2
-"""A new line can still join the last block to the one before it, as in a list."""
+"""How many of the last blocks are rendered anew. More text can still join two, as in a list."""
 _FIRST_CJK = "\u2e80"
 """From here on, scripts leave no space between words, and so none around emphasis."""
 
@@ -56,7 +56,7 @@ def parser() -> Any:
 
 
 class Markdown:
-    """Text in, HTML out."""
+    """Takes Markdown as it is written, and gives its HTML."""
 
     def __init__(self) -> None:
         self._open = ""

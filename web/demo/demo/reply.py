@@ -49,12 +49,12 @@ class Reply:
         self._thought: Any = None
         self._thought_since = 0.0
         self._cards: dict[str, Any] = {}
-        """Of the calls that have no result yet."""
+        """The card of each call that has no result yet, by the call's id."""
         self._open_card: Any = None
         self._timer: asyncio.TimerHandle | None = None
         self._pause = _FRAME_SECONDS
         self._settled = 0
-        """The parts of the article that come before the current reply, and outlast a retry."""
+        """How many of the article's children come before the current reply. A retry keeps them."""
 
     def show(self, event: Event) -> None:
         """Add an event."""
@@ -104,7 +104,7 @@ class Reply:
         self._pause = max(_FRAME_SECONDS, (time.perf_counter() - started) / _DRAWING_SHARE)
 
     def end(self, ending: str, passages: list[Passage]) -> None:
-        """Nothing more is coming."""
+        """Finish the article, with a note on how the answer ended and the passages that it used."""
         self._end_prose()
         self._end_thought()
         for card in filter(None, (*self._cards.values(), self._open_card)):

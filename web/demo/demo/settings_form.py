@@ -7,7 +7,7 @@ from demo.state.session import Session
 
 
 class SettingsForm:
-    """Each field's id is the name of its setting."""
+    """The dialog of settings. Each field's id is the name of its setting."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

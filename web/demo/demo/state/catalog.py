@@ -43,13 +43,13 @@ def listing_of(name: str, size: int = 0, cached: str = "") -> Listing:
 
 
 def model_that_sees() -> Listing:
-    """The one to offer: the site's own, if it has one."""
+    """The model to offer for images: the site's own if it has one, and otherwise a small preset."""
     own = map(listing_of, storage.bundled_models())
     return next((one for one in own if one.preset.supports_images), listing_of(_SMALLEST_THAT_SEES))
 
 
 def name_of_address(address: str) -> str:
-    """A preset's own address stands for the preset, and so brings its settings."""
+    """The name of the preset that has this address, for its settings, or else the address."""
     names = (name for name in _names() if address in storage.files_of(model_named(name)))
     return next(names, address)
 

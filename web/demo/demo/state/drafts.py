@@ -11,7 +11,7 @@ class Draft:
 
     text: str = ""
     images: tuple[str, ...] = ()
-    """Data URLs."""
+    """The attached images, as data URLs."""
 
     def __bool__(self) -> bool:
         return bool(self.text.strip() or self.images)
@@ -27,7 +27,7 @@ def recall_draft(memory: Memory, chat_id: str) -> Draft:
 
 
 def remember_draft(memory: Memory, chat_id: str, draft: Draft) -> None:
-    """The text is kept apart from the images, and so is kept even if they have no room."""
+    """Store a draft. The text has its own key, so it is kept even if the images have no room."""
     for key, value in zip(_keys(chat_id), (draft.text, " ".join(draft.images)), strict=True):
         memory.set(key, value)
 

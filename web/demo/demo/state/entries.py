@@ -41,7 +41,7 @@ class Answer:
     """A finish reason, or "max_steps". It is None until the answer has ended."""
     passages: list[Passage] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    """These are not stored."""
+    """The raw replies, for the inspector. They are not stored."""
 
 
 Entry = Question | Answer

@@ -16,7 +16,7 @@ from unbraid import LoadError, UnbraidError, storage
 _EMBEDDER = "minilm"
 _MAX_BYTES = 10_000_000
 _QUERY_CHARS = 1000
-_MOST_PASSAGES = 3
+_MAX_PASSAGES = 3
 _LEAST_SCORE = 0.12
 _LEAST_SHARE_OF_BEST = 0.6
 
@@ -33,7 +33,7 @@ def with_passages(question: str, passages: Sequence[Passage]) -> str:
 
 
 class Files:
-    """Every chat shares them. The embedder is started only when it is needed."""
+    """The files, which every chat shares. The embedder is started only when it is needed."""
 
     def __init__(
         self, documents: storage.Documents, notices: Notices, on_change: Callable[[], object]
@@ -72,12 +72,12 @@ class Files:
         async with self._lock:
             if not self.names:
                 return []
-            if not await self._is_at_hand():
+            if not await self._has_embedder():
                 self._offer_embedder()
                 raise LoadError("Load the model that searches your files, or turn searching off.")
             with self._work():
                 index = await self._open()
-            found = await index.search(question[-_QUERY_CHARS:], _MOST_PASSAGES)
+            found = await index.search(question[-_QUERY_CHARS:], _MAX_PASSAGES)
         least = max(_LEAST_SCORE, found[0].score * _LEAST_SHARE_OF_BEST) if found else 0
         return [{"source": one.source, "text": one.text} for one in found if one.score >= least]
 
@@ -92,7 +92,7 @@ class Files:
             for file in files:
                 with self._refusing(file.name):
                     self._waiting.append((file.name, await picked.text_of(file, _MAX_BYTES)))
-            if self._waiting and await self._is_at_hand():
+            if self._waiting and await self._has_embedder():
                 await self._index_waiting()
             elif self._waiting:
                 self._offer_embedder()
@@ -121,15 +121,13 @@ class Files:
 
     async def _remove(self, name: str) -> None:
         async with self._lock:
-            if self._index is not None and name in self._index.sources:
-                await self._index.remove(name)
-            else:
-                await self._documents.remove(name)
+            await self._documents.remove(name)
             self.names = [one for one in self.names if one != name]
             if not (self.names or self._waiting):
                 self._notices.clear("embedder")
 
-    async def _is_at_hand(self) -> bool:
+    async def _has_embedder(self) -> bool:
+        """Whether the embedder is running, or can be started without a download."""
         return self._index is not None or await storage.is_cached(model_named(_EMBEDDER))
 
     async def _open(self) -> "unbraid.Index":
@@ -170,7 +168,7 @@ class Files:
 
     @contextmanager
     def _refusing(self, name: str) -> Iterator[None]:
-        """What is wrong with one file does not keep the others out."""
+        """Turn an error with one file into a notice, so that the other files are still added."""
         try:
             yield
         except UnbraidError as error:

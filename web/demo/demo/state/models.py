@@ -29,7 +29,7 @@ class Models:
     ) -> None:
         self.engine: Engine | None = None
         self.name = ""
-        """Of the last model that worked."""
+        """The name of the last model that worked."""
         self.on_disk: dict[str, list[Any]] = {}
         """The files that were picked on this visit."""
         self.activity: Activity | None = None
@@ -121,7 +121,7 @@ class Models:
 
     async def _load(self, name: str, loading: Loading, earlier: Task | None) -> None:
         def report(progress: Progress) -> None:
-            """Once the model is loaded, this tells of its projector, which comes when needed."""
+            """Show the progress of the model, and later of its projector if an image needs it."""
             if progress.stage == "load" and not engine:
                 self._release()
             self.activity = None if progress.stage == "ready" else loading.describe(progress)

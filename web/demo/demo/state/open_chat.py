@@ -24,7 +24,7 @@ _UNKNOWN = "The chat at this address is not stored in this browser, so this is a
 
 @dataclass(frozen=True)
 class Shared:
-    """What outlasts a chat."""
+    """The parts of the page's state that stay when another chat is opened."""
 
     store: Conversations
     memory: Memory
@@ -37,7 +37,11 @@ class Shared:
 
 
 class OpenChat:
-    """Exists as soon as a chat is asked for, so that nothing typed can reach the one before it."""
+    """One chat, from when it is opened until it is left.
+
+    It is made at once and read from storage afterwards, so that nothing which the visitor types
+    meanwhile can go to the chat that was open before.
+    """
 
     def __init__(self, shared: Shared, id: str = "", after: Task | None = None) -> None:
         self.id = id
@@ -45,7 +49,7 @@ class OpenChat:
         self.thread = Thread(own_settings(shared.memory))
         self.draft = recall_draft(shared.memory, id)
         self.turn: Turn | None = None
-        """The latest one."""
+        """The latest turn, which may have ended."""
         self._shared = shared
         self._unsaved = Draft()
         """The message that was sent. It is remembered with the draft until it is stored."""
@@ -230,7 +234,7 @@ class OpenChat:
                 await ended(self._save_soon())
 
     def _finish(self, turn: Turn) -> None:
-        """This also runs for a turn that was stopped before it began."""
+        """Tidy up after a turn, even one that was stopped before it began."""
         self._running, self._unsaved = None, Draft()
         self.edit(turn.message + self.draft if turn.message and not turn.is_kept else self.draft)
         if turn.error and not turn.error.recoverable:
@@ -240,7 +244,7 @@ class OpenChat:
         self._shared.on_change()
 
     async def _keep_saving(self) -> None:
-        """A reload in mid-reply finds the reply as if it had been stopped."""
+        """Save the chat while a turn runs, so that a reload finds the reply as far as it got."""
         while True:
             await asyncio.sleep(_SAVE_SECONDS)
             await ended(self._save_soon())

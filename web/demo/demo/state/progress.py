@@ -23,7 +23,7 @@ class Loading:
         self._first: tuple[float, int] | None = None
 
     def describe(self, progress: Progress) -> Activity:
-        """A download's time left comes from its rate so far."""
+        """The progress in words. A download's time left is worked out from its rate so far."""
         if progress.stage != "download":
             return Activity(self.at_start.text, progress.fraction)
         since, loaded = self._first = self._first or (time.monotonic(), progress.loaded)

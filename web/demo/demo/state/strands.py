@@ -12,7 +12,7 @@ from unbraid import Parser, Prompt, parse
 _STRANDS = {"thinking": "thinking", "token": "answer", "tool_call": "call"}
 _BETWEEN_STEPS = "\n\n──── next step ────\n"
 _NAME = re.compile(r"[A-Za-z_][\w.-]*")
-_MOST_NAMES = 200
+_MAX_NAMES = 200
 
 
 def joined(texts: list[str]) -> str:
@@ -40,7 +40,7 @@ def tools_not_offered(step: Step) -> list[str]:
     format = step.prompt.format
     if parse(step.raw, format).tool_calls:
         return []
-    names = list(dict.fromkeys(_NAME.findall(step.raw)))[:_MOST_NAMES]
+    names = list(dict.fromkeys(_NAME.findall(step.raw)))[:_MAX_NAMES]
     offering = replace(format, tools={name: {"type": "object"} for name in names})
     return list(dict.fromkeys(call.name for call in parse(step.raw, offering).tool_calls))
 

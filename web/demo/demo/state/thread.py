@@ -13,7 +13,7 @@ _TITLE_CHARS = 60
 
 
 class Thread:
-    """It can be read, exported and given other settings while no model is loaded."""
+    """A chat that can be read, exported and given other settings even while no model is loaded."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -23,13 +23,13 @@ class Thread:
         self.other_answers: list[list[Message]] = []
         """The versions of the last answer that are not in the history."""
         self.position = 0
-        """How many of them come before the one that is."""
+        """How many of the other versions come before the one that is in the history."""
         self._chat: Chat | None = None
         self._saved: dict[str, Any] = {"messages": []}
         """The saved chat, until a model takes it over."""
 
     def restore(self, text: str, state: dict[str, Any]) -> None:
-        """Become a stored chat. If it has no settings, its history decides those that it can."""
+        """Take on a stored chat. Settings that it lacks are read from its history if possible."""
         saved = json.loads(text)
         messages = saved["messages"]
         has_system = messages and messages[0]["role"] in ("system", "developer")

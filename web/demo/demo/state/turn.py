@@ -29,7 +29,7 @@ class Turn:
         self.reading: Reading | None = Reading(0, 0)
         """How much of its prompt the model has read, or None while it writes."""
         self.first_token = 0.0
-        """How many seconds that took."""
+        """How many seconds passed before the model began to write."""
         self.usage: Usage | None = None
         self.error: Error | None = None
         self._thread = thread
