@@ -10,9 +10,9 @@ from unbraid._errors import UsageError
 from unbraid._models.gguf import MAX_HEADER_BYTES, read_header
 from unbraid._parsing.parser import parse
 from unbraid._templates.detect import detect
-from unbraid._templates.probe import Template
 from unbraid._templates.prompt import format_chat
 from unbraid._templates.report import describe
+from unbraid._templates.template import Template
 
 
 def read_text(path: Path) -> str:

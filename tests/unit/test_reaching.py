@@ -12,7 +12,7 @@ from helpers import HELLO, TOOLS, tool
 
 from unbraid import ParseResult, ToolCall, format_chat
 from unbraid._templates.detect import detect
-from unbraid._templates.probe import Template
+from unbraid._templates.template import Template
 
 BASE = FAMILIES["tagged JSON"]
 LOOP = "{%- for m in messages %}"

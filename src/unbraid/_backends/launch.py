@@ -38,12 +38,12 @@ class Launch:
         return self.source.size + (self.projector.size if self.projector else 0)
 
     def on_cpu(self) -> Self:
-        """The same without WebGPU, if the files fit."""
+        """This launch without WebGPU. Refuses files that do not fit in memory then."""
         tuning.check_fits(self.source.label, self.source.sizes, self.machine, on_gpu=False)
         return replace(self, on_gpu=False)
 
     async def seeing(self, projector: Source) -> Self:
-        """The same with a projector, which is fetched."""
+        """This launch with a projector, which is fetched now."""
 
         def check(sizes: list[int]) -> None:
             label = f"{self.source.label} with its projector"

@@ -117,7 +117,10 @@ class LlamaBackend:
         return body
 
     async def _files(self, images: Sequence[str]) -> list[str]:
-        """llama.cpp reads no WebP or EXIF, and would hold a photo at its full size."""
+        """Each image as a small, upright JPEG in base64.
+
+        llama.cpp reads neither WebP nor EXIF, and would hold a photo at its full size.
+        """
         from unbraid._images.reading import read_image
 
         known, side = dict(self._jpegs), self._info.image_side

@@ -28,7 +28,7 @@ class ModelInfo:
     slots: int = 1
     """How many requests it can work on at once, each with a cache of its own."""
     obeys_constraints: bool = True
-    """It also goes on from any text that it is given."""
+    """Whether it can be steered: it keeps to a constraint, and goes on from a partial reply."""
     supports_images: bool = False
     image_side: int = LONGEST_SIDE
 

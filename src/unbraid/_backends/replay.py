@@ -69,6 +69,6 @@ class Replay:
 
 
 def _certain(text: str, top: int | None) -> Logprob | None:
-    """The logprob of a token that had no rival."""
+    """The logprob of a token whose probability is 1."""
     token = Logprob(text, 0.0, text.encode())
     return None if top is None else replace(token, top=(token,)[:top])

@@ -19,7 +19,7 @@ _LOOK = 64
 """The characters before and after a place in the script by which it is recognised."""
 _LEAST_BEFORE, _LEAST_AFTER = 3, 4
 _ODD_CHARACTER = "\u00a7"
-"""Only open text allows it."""
+"""No syntax has this character, so a constraint that allows it is inside a string or prose."""
 
 
 class Scripted(Replay):
@@ -99,7 +99,10 @@ class _Author:
         self._text = text
 
     def _recast(self, written: str) -> bool:
-        """Once constrained, say the script's calls in the form that the template gives them."""
+        """Rewrite the script's calls as the template writes them. Returns whether it did so.
+
+        This happens once, at the first constraint, which allows only the template's own layout.
+        """
         format = self.prompt.format
         if self._is_recast or not format.own_calls:
             return False

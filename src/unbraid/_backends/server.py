@@ -9,7 +9,7 @@ from urllib.parse import quote
 from unbraid._backends.http import Http, NetworkError
 from unbraid._backends.llama import BackendError, Chunks, LlamaBackend, message_of
 from unbraid._backends.protocol import ModelInfo
-from unbraid._decoding.gbnf import Grammar, with_sign
+from unbraid._decoding.gbnf import Grammar, with_fixed_root
 from unbraid._decoding.requests import NO_PENALTIES, Request
 from unbraid._errors import LoadError
 from unbraid._events import Error
@@ -137,8 +137,11 @@ class ServerBackend(LlamaBackend):
             return Error(str(error), error.recoverable)
 
     async def _response(self, request: Request) -> Chunks:
-        """A slot stays busy for a moment after its request is left. The next request would then
-        go to another slot, which has nothing cached, so it names the slot that it wants."""
+        """The response, from the slot that has the prompt cached.
+
+        A slot stays busy for a moment after its request is left. The server would give the next
+        request to another slot, which has nothing cached, so each request names its slot.
+        """
         body, reading = await self._whole_body(request), {}
         await self._check(request, body["prompt"])
         if request.slot is not None:
@@ -155,16 +158,19 @@ class ServerBackend(LlamaBackend):
             self._was_left = False
 
     async def _take_slot(self, prompt: Any) -> dict[str, Any]:
-        """Have a prompt read, as only a whole response names its slot. Returns the timings."""
+        """Learn which slot the server gives a prompt, and return the timings of reading it.
+
+        This takes a request of its own, since a streamed response does not name its slot.
+        """
         body = {"prompt": prompt, "n_predict": 0, "response_fields": ["id_slot", "timings"]}
         answer = await self.transport.ask("/completion", body)
         self._slot, timings = answer.get("id_slot", -1), answer.get("timings") or {}
         return {key: timings.get(key) for key in ("cache_n", "prompt_n", "prompt_ms")}
 
     async def _check(self, request: Request, prompt: Any) -> None:
-        """Some builds ignore a grammar that they cannot parse. A sound one can force a sign."""
+        """Refuse a caller's grammar that the server cannot parse, which some builds ignore."""
         if isinstance(request.constraint, Grammar):
-            grammar = with_sign(request.constraint.text, "~")
+            grammar = with_fixed_root(request.constraint.text, "~")
             body = {"prompt": prompt, "grammar": grammar, "n_predict": 1}
             if (await self.transport.ask("/completion", body)).get("content") != "~":
                 message = "The grammar is not valid GBNF with a root rule."
@@ -220,7 +226,10 @@ async def _listed_model(server: Server, url: str, name: str | None) -> dict[str,
 
 
 async def _control_tokens(server: Server, vocabulary_size: int) -> frozenset[str]:
-    """The server lists none. They are the tags that are one token only when specials are parsed."""
+    """The model's control tokens, which the server does not list.
+
+    They are the markers in the vocabulary that are one token only when `parse_special` is on.
+    """
     everything = await server.ask("/detokenize", {"tokens": list(range(vocabulary_size))})
     tags = {match.group() for match in MARKER.finditer(everything["content"])}
     pieces = []

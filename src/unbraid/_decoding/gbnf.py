@@ -96,14 +96,14 @@ def to_gbnf(constraint: Constraint) -> str | None:
     return "".join(rules)
 
 
-def with_sign(grammar: str, sign: str) -> str:
-    """The grammar, with a new root that allows only the text `sign`.
+def with_fixed_root(grammar: str, text: str) -> str:
+    """The grammar, with a new root that allows only this text.
 
-    Some servers silently ignore a grammar that they cannot read. If a server writes the sign under
+    Some servers silently ignore a grammar that they cannot read. If a server writes the text under
     this one, it has read the caller's rules.
     """
     renamed = re.sub(r"(?<![\w-])root(?![\w-])", "callers-root", grammar)
-    return f'{renamed}\nunused-start ::= callers-root\nroot ::= "{_escaped(sign)}"'
+    return f'{renamed}\nunused-start ::= callers-root\nroot ::= "{_escaped(text)}"'
 
 
 def _escaped(text: str) -> str:

@@ -16,7 +16,7 @@ from unbraid._errors import UsageError
 from unbraid._tools.tool import Tool
 
 MAX_TEXT, MAX_QUERY, MAX_SOURCE = 10_000_000, 10_000, 2_000
-"""In characters."""
+"""The limits, in characters."""
 _EMBEDDED_AT_ONCE, _FILED_AT_ONCE = 16, 64
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _SHORTEST_PIECE = 8

@@ -86,12 +86,12 @@ def _field(record: Any, key: str, kind: type) -> Any:
 
 
 def _text(record: Any, key: str) -> str:
-    """Encoding it refuses half of a surrogate pair, which JSON can spell."""
+    """A string field. It is encoded to refuse half of a surrogate pair, which JSON can spell."""
     return str(_field(record, key, str).encode(), "utf-8")
 
 
 def _vector(record: Any, key: str) -> bytes:
     vector = b64decode(_field(record, key, str), validate=True)
-    if not vector or len(vector) % 2 or not vectors.is_sound(vector):
+    if not vector or len(vector) % 2 or not vectors.is_valid(vector):
         raise ValueError(f"a {key} is not a vector of unit length.")
     return vector

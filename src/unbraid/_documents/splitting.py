@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 LONGEST = 700
-"""The UTF-8 bytes in a passage. In most scripts, bytes follow tokens better than characters do."""
+"""The most UTF-8 bytes in a passage. Across scripts, bytes predict tokens better than letters."""
 _START = re.compile(r"\S")
 _TITLE = r"(?:#{1,6}[ \t][^\n]*|[^\n]+\n(?:={3,}|-{3,})[ \t]*)(?:\n|\Z)"
 _TITLES = re.compile(rf"(?:{_TITLE}\s*)*")
@@ -41,7 +41,7 @@ def split(text: str, longest: int = LONGEST) -> Iterator[str]:
 
 
 def _first_passage(window: str, *, is_last: bool) -> int:
-    """How many characters it has."""
+    """How many characters the first passage in the window has."""
     titles = _TITLES.match(window)
     body = titles.end() if titles else 0
     enough = len(window.encode()[: LONGEST // 5].decode(errors="ignore"))

@@ -9,7 +9,7 @@ from unbraid._documents.vectors import Vectors
 from unbraid._documents.words import Words
 
 _MEANING, _WORDS = 0.6, 0.4
-"""What each adds to a score at most."""
+"""The most that a passage's meaning, and its exact words, can add to its score."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +34,12 @@ class Entry:
 
 
 class Table:
-    """Entries. A source has each text once."""
+    """Holds entries, each under a number, and searches them. A source has each text only once."""
 
     def __init__(self) -> None:
         self._entries: dict[int, Entry] = {}
         self._numbers: dict[str, dict[str, int]] = {}
-        """By source, and then by text."""
+        """The number of each entry, by its source and then by its text."""
         self._new_numbers = count()
         self._vectors, self._words = Vectors(), Words()
 
@@ -48,11 +48,11 @@ class Table:
 
     @property
     def sources(self) -> list[str]:
-        """In alphabetical order."""
+        """The sources, in alphabetical order."""
         return sorted(self._numbers)
 
     def entries(self, source: str) -> list[Entry]:
-        """Those of one source."""
+        """The entries of one source."""
         return [self._entries[number] for number in self._numbers.get(source, {}).values()]
 
     def find(self, source: str, text: str) -> Entry | None:
@@ -61,7 +61,7 @@ class Table:
         return None if number is None else self._entries[number]
 
     def add(self, entries: Sequence[Entry]) -> None:
-        """Take in those that are new."""
+        """Add the entries, but for those whose source already has their text."""
         new: dict[int, Entry] = {}
         for entry in entries:
             known = self._numbers.setdefault(entry.source, {})

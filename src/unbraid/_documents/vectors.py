@@ -29,7 +29,7 @@ def unpacked(vector: bytes) -> Sequence[int]:
     return array("h", vector)
 
 
-def is_sound(vector: bytes) -> bool:
+def is_valid(vector: bytes) -> bool:
     """Whether a packed vector is no longer than rounding can have made it."""
     return math.hypot(*unpacked(vector)) < 1.01 * _ONE
 
@@ -43,7 +43,7 @@ class _Block:
     def __init__(self) -> None:
         self.rows: dict[int, bytes] = {}
         self.columns: list[int] = []
-        """They are made again once the rows have changed."""
+        """One long integer for each dimension. They are made again after the rows have changed."""
 
     def make_columns(self) -> None:
         cells = array("i", unpacked(b"".join(self.rows.values())))

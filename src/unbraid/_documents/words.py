@@ -97,7 +97,7 @@ def _terms(query: str) -> dict[str, float]:
 
 
 def _telling_words(text: str) -> Iterator[str]:
-    """A common word may be a name, as in "the IT desk" and "due in May"."""
+    """The words that are not common, or are written as names, as in "the IT desk" and "in May"."""
     capitals_tell = not (text.isupper() or text.istitle())
     for before, written in pairwise([".", *text.split()]):
         words = _words_in(written.casefold())

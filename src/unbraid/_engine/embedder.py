@@ -13,7 +13,7 @@ from unbraid._errors import GenerationError, LoadError, UsageError
 
 _BATCH = 8
 """Texts in one request. Another caller gets its turn between two requests."""
-_MOST_CHARS_PER_TOKEN = 32
+_MAX_CHARS_PER_TOKEN = 32
 
 
 class TextTooLongError(UsageError):
@@ -78,7 +78,7 @@ class Embedder:
         if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
             raise UsageError(f"embed takes a list of texts; got {type(texts).__name__}.")
         texts = [_checked(text, f"texts[{index}]") for index, text in enumerate(texts)]
-        huge = self.window * _MOST_CHARS_PER_TOKEN
+        huge = self.window * _MAX_CHARS_PER_TOKEN
         for index, text in enumerate(texts):
             if len(text) > huge:  # Its start is enough to refuse it by.
                 await self._check_fits(index, text[:huge])

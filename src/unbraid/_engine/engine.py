@@ -22,8 +22,8 @@ from unbraid._templates.detect import detect
 from unbraid._templates.guides import guide_for
 from unbraid._templates.history import read_messages
 from unbraid._templates.objects import plain_messages
-from unbraid._templates.probe import Template
 from unbraid._templates.prompt import Prompt, format_chat
+from unbraid._templates.template import Template
 from unbraid._tools.answer import Answer
 from unbraid._tools.toolset import tools_by_name
 

@@ -15,7 +15,7 @@ LONGEST_SIDE = 1024
 JPEG_QUALITY = 92
 _JPEG_SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd9\xff])")
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_MOST_CHUNKS = 100_000
+_MAX_CHUNKS = 100_000
 
 
 class ImageError(ValueError):
@@ -80,7 +80,7 @@ def _header(data: bytes) -> Header:
 
 def _jpeg(data: bytes) -> Header:
     position = 2
-    for _ in range(_MOST_CHUNKS):
+    for _ in range(_MAX_CHUNKS):
         if not (segment := _JPEG_SEGMENT.search(data, position)):
             break
         if ord(segment[1]) in _JPEG_FRAMES:
@@ -104,7 +104,7 @@ def _webp(data: bytes) -> Header:
 
 def _chunks(data: bytes) -> Iterator[slice]:
     position = 12
-    for _ in range(_MOST_CHUNKS):
+    for _ in range(_MAX_CHUNKS):
         if position + 8 > len(data):
             return
         (size,) = struct.unpack_from("<I", data, position + 4)

@@ -19,7 +19,7 @@ def shrink_file(data: bytes, side: int) -> bytes:
 
 
 def shrink(image: Image.Image, side: int) -> bytes:
-    """The same for a PIL image, which is left as it is."""
+    """A PIL image as a small, upright JPEG. The image itself is not changed."""
     check_pixels(*image.size)
     with _decoding():
         image = ImageOps.exif_transpose(image)

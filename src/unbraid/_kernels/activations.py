@@ -13,7 +13,7 @@ def _whole_vectors(f: Function, count: Value) -> Value:
 
 
 def define_softmax(module: Module) -> None:
-    """(count, target, source, highest): write exp(source - highest), and return its sum."""
+    """Write the function that stores exp(source - highest) in target, and returns its sum."""
     f = module.function(SOFTMAX, "i32", module.word, module.word, "f32", result="f64")
     count, target, source, highest = f.parameters
     size, total = _whole_vectors(f, count), f.let(typed(0, "f64x2"))
@@ -30,7 +30,7 @@ def define_softmax(module: Module) -> None:
 
 
 def define_swiglu(module: Module) -> None:
-    """(count, target, gate, up): write gate * sigmoid(gate) * up."""
+    """Write the function that stores gate * sigmoid(gate) * up in target."""
     f = module.function(SWIGLU, "i32", module.word, module.word, module.word)
     count, target, gates, ups = f.parameters
     size = _whole_vectors(f, count)

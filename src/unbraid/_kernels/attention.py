@@ -29,7 +29,7 @@ CHUNK = 32
 LARGEST_HEAD = 512
 HEAD_STEP = 16
 """A head's size must be a multiple of this."""
-_MOST_QUERIES = 64
+_MAX_QUERIES = 64
 _TILES = {1: 4, 2: 4, 3: 2, 4: 2}
 """How many vectors a tile has for each query, by its number of queries."""
 _LOWEST_HALF = -65504.0
@@ -59,7 +59,7 @@ class _CacheType:
     block_length: int
     block_bytes: int
     floats: Callable[[Function, Value], list[Value]]
-    """The block at an address."""
+    """Reads the block at an address, as vectors of floats."""
 
 
 def _f16(f: Function, block: Value) -> list[Value]:
@@ -108,15 +108,18 @@ def define(module: Module) -> str:
 
 
 def _share_out(module: Module) -> str:
-    """Queries are numbered by KV head, then by token, then by their place in the head's group."""
+    """Write the function that shares out the queries among the threads.
+
+    Queries are numbered by KV head, then by token, then by their place in the head's group.
+    """
     f = module.routine("attention", 2)
     thread, result = Thread(f, f.parameters[0]), Tensor(f, f.parameters[1])
     queries, keys, values, mask = map(result.source, range(4))
     group = f.let(queries.shape[2] // keys.shape[2])
     per_head, total = f.let(group * queries.shape[1]), f.let(queries.shape[1] * queries.shape[2])
-    per_task = f.let(minimum(ceil_divide(total, thread.count), _MOST_QUERIES))
+    per_task = f.let(minimum(ceil_divide(total, thread.count), _MAX_QUERIES))
     states = ggml.scratch(f)
-    chunk = f.let(states + _MOST_QUERIES * _STATE_BYTES)
+    chunk = f.let(states + _MAX_QUERIES * _STATE_BYTES)
     cells = result.source(5)
     key_count = f.let(select(cells.address.eq(0), keys.shape[1], cells.shape[0]))
     with thread.tasks(ceil_divide(total, per_task)) as task:
@@ -156,7 +159,10 @@ def _share_out(module: Module) -> str:
 
 
 def _find_cells(f: Function, chunk: Value, cells: Tensor, first: Value, key_count: Value) -> None:
-    """llama.cpp may list the cell of each key, with -1 for none. Otherwise they are in order."""
+    """Find the cell, which is the row of the cache, for each key of a chunk.
+
+    llama.cpp may list the cells, with -1 for a key that has none. Otherwise they are in order.
+    """
     for offset in range(0, 2 * CHUNK, 16):
         f.store(chunk, typed(0, "f32x4"), _NO_MASK + offset)
     with f.count(0, CHUNK) as index:
@@ -171,7 +177,7 @@ def _find_cells(f: Function, chunk: Value, cells: Tensor, first: Value, key_coun
 
 
 def _prefetch(f: Function, chunk: Value, cache: Tensor, first: Value, stop: Value) -> None:
-    """For a range of heads. Those of one cell lie side by side."""
+    """Prefetch a chunk's cells for a range of heads, which lie side by side in each cell."""
     source, stride = f.let(cache.data + first * cache.strides[2]), f.let(cache.strides[1])
     size = f.let(minimum((stop - first) * cache.strides[2], stride))
     with f.count(chunk, chunk + 4 * CHUNK, 4) as place:
@@ -196,15 +202,8 @@ def _chunk(module: Module) -> str:
         for type in _CACHE_TYPES:
             with f.when(cache.type.eq(type.number)):
                 name = _convert(module, type, transposed)
-                f.do(
-                    f.call(
-                        name,
-                        chunk,
-                        cache.data + head * cache.strides[2],
-                        cache.strides[1],
-                        cache.shape[0],
-                    )
-                )
+                source = cache.data + head * cache.strides[2]
+                f.do(f.call(name, chunk, source, cache.strides[1], cache.shape[0]))
 
     def multiply(target: int, source: int, outputs: Value | int, inputs: Value | int) -> None:
         widest = max(_TILES)
@@ -212,12 +211,8 @@ def _chunk(module: Module) -> str:
             state = f.let(states + query * _STATE_BYTES)
             for width in _TILES:
                 with f.when(minimum(count - query, widest).eq(width)):
-                    name = _tile(module, width)
-                    f.do(
-                        f.call(
-                            name, state + target, state + source, chunk + _PANEL, outputs, inputs
-                        )
-                    )
+                    places = state + target, state + source, chunk + _PANEL
+                    f.do(f.call(_tile(module, width), *places, outputs, inputs))
 
     visible = f.let(typed(0, "i32"))
     with f.count(states, end, _STATE_BYTES) as state:

@@ -37,7 +37,7 @@ class Dot(ABC):
 
     name: str
     item_bytes: int
-    """Of one activation in a record."""
+    """The size of one activation in a record."""
     record_bytes: int
 
     def __init__(self, module: Module) -> None:

@@ -1,8 +1,13 @@
 """The matrix product: rows of weights times columns of activations.
 
-Each thread packs the activations into its own scratch memory. Up to four columns, as in decoding,
-are multiplied directly as the weights are unpacked. For more, a few rows are unpacked into a panel,
-and every column is run against it, a tile at a time.
+Each thread packs the activations into its own scratch memory, in records of 32. Up to four columns,
+as in decoding, are multiplied directly as the weights are unpacked. For more, a few rows are
+unpacked into a panel, and every column is run against it, a tile at a time.
+
+- A strip is four rows, one in each lane of a vector.
+- A panel is the unpacked weights of `STRIPS` strips, in scratch memory.
+- A tile is the results for one panel and up to `COLUMNS` columns, which stay in registers.
+- A band is the rows that a thread takes as one task.
 """
 
 from collections.abc import Iterator
@@ -28,11 +33,11 @@ from unbraid._kernels.weights import TYPES, Block, WeightType
 NAME = "ggml_compute_forward_mul_mat"
 STRIPS = 2
 COLUMNS = 4
-"""A tile is strips of four rows by columns. Its sums and operands about fill 16 registers."""
+"""The size of a tile. Its sums and operands about fill 16 registers."""
 ROWS = 4 * STRIPS
 LONGEST_ROW = 32768
 _PANEL_BYTES = ROWS * LONGEST_ROW * 4
-_MOST_COLUMNS = 128
+_MAX_COLUMNS = 128
 _BANDS_PER_THREAD, _DIRECT_BANDS = 16, 4
 """More bands share the work more evenly, and fewer are read from memory more quickly."""
 
@@ -72,7 +77,7 @@ class _Product:
         self.group_bytes = (self.steps + self.factors) * STRIPS * 16
 
     def define(self) -> str:
-        """(params, result): share out the work."""
+        """Write a function of (params, result) that shares out the work among the threads."""
         f = self.module.routine(f"multiply {self.type.name}", 2)
         thread, result = Thread(f, f.parameters[0]), Tensor(f, f.parameters[1])
         weights, activations = result.source(0), result.source(1)
@@ -81,7 +86,7 @@ class _Product:
         records = f.let(panel + _PANEL_BYTES)
         column_bytes = length // RECORD_LENGTH * self.dot.record_bytes
         room = typed(ggml.SCRATCH - _PANEL_BYTES, f.word) // column_bytes
-        batch = f.let(minimum(room, _MOST_COLUMNS) // COLUMNS * COLUMNS)
+        batch = f.let(minimum(room, _MAX_COLUMNS) // COLUMNS * COLUMNS)
         batches = f.let(ceil_divide(columns, batch))
         # A task is a band of rows, for one batch of columns of one matrix.
         each = select(columns < COLUMNS + 1, typed(_DIRECT_BANDS, f.word), _BANDS_PER_THREAD)
@@ -116,7 +121,7 @@ class _Product:
         return f.name
 
     def _tiled(self) -> str:
-        """The parameters of `_direct`, and then (columns, panel)."""
+        """Write the function that multiplies a band by many columns, through a panel."""
         f = self.module.routine(f"tiled {self.type.name}", 9)
         target, target_stride, source, stride, rows, records, length, columns, panel = f.parameters
         row_bytes = f.let(length // self.type.block_length * self.type.block_bytes)
@@ -135,7 +140,7 @@ class _Product:
         return f.name
 
     def _pack(self) -> str:
-        """(records, source, stride, columns, length). A tile's columns take turns, by record."""
+        """Write the function that packs activations. The records of a tile's columns alternate."""
         f = self.module.routine(f"pack {self.dot.name}", 5)
         record, source, stride, columns, length = f.parameters
         with (
@@ -157,7 +162,7 @@ class _Product:
                 f.set(row, row + self.type.block_bytes)
 
     def _direct(self, width: int) -> str:
-        """(target, its stride, source, its stride, rows, records, length): with no panel.
+        """Write the function that multiplies a band by `width` columns, with no panel.
 
         Each lane takes a quarter of the rows, so that memory is read in four long runs.
         """
@@ -180,7 +185,7 @@ class _Product:
         return f.name
 
     def _unpack(self) -> str:
-        """(panel, source, stride, length): unpack one strip."""
+        """Write the function that unpacks one strip into the panel."""
         f = self.module.routine(f"unpack {self.type.name}", 4)
         panel, source, stride, length = f.parameters
         with self._blocks(f, source, stride, length) as block:
@@ -196,7 +201,7 @@ class _Product:
         return f.name
 
     def _tile(self, width: int) -> str:
-        """(target, stride, panel, records, length)."""
+        """Write the function that computes a tile of `width` columns."""
         f = self.module.routine(f"tile {self.type.name} {width}", 5)
         target, stride, panel, record, length = f.parameters
         totals = [[f.let(typed(0, "f32x4")) for _ in range(STRIPS)] for _ in range(width)]

@@ -86,7 +86,7 @@ class Operation:
 
     name: str
     number: int
-    """In `ggml_op`."""
+    """Its number in `ggml_op`."""
     write_row: Callable[[_Row], None]
     operands: int = 1
     applies: Callable[[Tensor], Value] = Tensor.has_float_rows

@@ -52,11 +52,6 @@ def larger(first: Value, second: Value) -> Value:
     return first.apply("pmax", second)
 
 
-def first_lane(value: Value) -> Value:
-    """The first float of a vector."""
-    return op("f32x4.extract_lane 0", value).view("f32")
-
-
 def splat(address: Value, offset: int = 0) -> Value:
     """The four bytes at an address, in every lane."""
     return load("f32x4", address, offset, "load32_splat")

@@ -90,9 +90,10 @@ def host_of(address: str) -> str:
 
 
 def copies_of(preset: Preset, cached: list[str], *, exact: bool = False) -> list[list[str]]:
-    """Each list of addresses that would serve, best first.
+    """The copies of a model, the best first. A copy is a list with the address of each part.
 
-    An `hf:` source is looked for only among the `cached` addresses; `exact` is that of `among`.
+    An `hf:` source is looked for only among the `cached` addresses. With `exact`, a file of another
+    quantization than the one that would be downloaded does not count.
     """
     if own := site_copy(preset):
         return [own]

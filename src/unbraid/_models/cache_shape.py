@@ -11,17 +11,17 @@ from typing import Any
 
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "cohere2": 4, "gpt-oss": 2}
 """Every nth layer sees all tokens. llama.cpp knows this of these, and their files do not say it."""
-_MOST_LAYERS = 4096
+_MAX_LAYERS = 4096
 
 
 @dataclass(frozen=True)
 class CacheShape:
-    """Counts of numbers, over all layers."""
+    """How many numbers the cache holds, summed over all layers."""
 
     per_token: int = 0
-    """In the layers that keep every token."""
+    """The numbers for each token, in the layers that keep every token."""
     per_window_token: int = 0
-    """In the layers that keep a sliding window."""
+    """The numbers for each token, in the layers that keep a sliding window."""
     window: int = 0
     recurrent: int = 0
     """The state of the recurrent layers, which is always f32."""
@@ -54,7 +54,7 @@ def cache_shape(fields: Mapping[str, Any]) -> CacheShape:
         + field("wkv.head_size") * width
     )
     layers = field("block_count") - field("attention.shared_kv_layers")
-    if layers > _MOST_LAYERS:
+    if layers > _MAX_LAYERS:
         raise ValueError("too many layers")
     per_token = per_window_token = recurrent = 0
     head_sizes: set[int] = set()

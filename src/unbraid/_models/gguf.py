@@ -45,7 +45,7 @@ BITS_PER_WEIGHT = {
     35: 2.0625,
     39: 4.25,
 }
-"""By the number of a tensor's type. A type that is not here counts as taking no room."""
+"""The keys are the numbers of ggml's types. A type that is not here counts as taking no room."""
 _LENGTH = struct.Struct("<Q").unpack_from
 
 

@@ -14,7 +14,7 @@ F16_CACHE_BUDGET = 1 << 30
 CHECKPOINT_BUDGET = 256 << 20
 IMAGE_BATCH = 512
 """In some models, such as Gemma 3, the tokens of an image have to be read in one batch."""
-_FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 2, 16
+_MIN_CHECKPOINTS, _MAX_CHECKPOINTS = 2, 16
 _CACHE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _Q8_BLOCK = 32
 _CONTEXT_STEP = 256
@@ -40,7 +40,7 @@ class Machine:
     relaxed_simd: bool = False
 
     def threads(self, wanted: int | None) -> int:
-        """Threads wait for each other by spinning, so on large machines half the cores are left."""
+        """How many threads to use. They spin as they wait, so a large machine keeps some cores."""
         if not self.isolated:
             return 1
         return wanted or min(self.cores, max(4, self.cores // 2), 8)
@@ -69,12 +69,16 @@ def check_fits(label: str, sizes: list[int], machine: Machine, on_gpu: bool) -> 
 
 
 def real_context(wanted: int, trained: int) -> int:
-    """What llama.cpp gives: it rounds up, and goes no further than the model was trained."""
+    """The context that llama.cpp gives. It rounds up, but not past what the model is made for."""
     return min(_padded(wanted), trained or _padded(wanted))
 
 
 def batch_size(layer_weights: int, threads: int, kernels: Kernels) -> int:
-    """About a second of work, since a stop waits for the batch. More than 128 is no quicker."""
+    """How many tokens of a prompt are read at once.
+
+    It is about a second of work, since a stop has to wait for the batch to end. Batches of more
+    than 128 tokens are no quicker.
+    """
     tokens = _PRODUCTS_PER_SECOND[kernels] * threads // max(layer_weights, 1)
     return min(max(tokens // 8 * 8, 8), 128)
 
@@ -86,7 +90,7 @@ def checkpoints(cache: CacheShape) -> int:
     their state near the end of each prompt instead, and drops the oldest.
     """
     count = CHECKPOINT_BUDGET // max(checkpoint_bytes(cache, "f16"), 1)
-    return min(max(count, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+    return min(max(count, _MIN_CHECKPOINTS), _MAX_CHECKPOINTS)
 
 
 def cache_bytes(cache: CacheShape, type: str, context: int, batch: int) -> int:

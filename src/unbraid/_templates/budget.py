@@ -14,7 +14,7 @@ from typing import Any
 from unbraid._errors import TemplateError
 
 BASE_WORK = 20_000_000
-"""In units of about a tenth of a microsecond on CPython. It grows with the conversation."""
+"""The limit for a short conversation. A unit takes about a tenth of a microsecond on CPython."""
 _STEP_WORK = 10
 _ITEM_WORK = 3
 _CHARS_PER_WORK = 50
@@ -89,7 +89,7 @@ class Budget:
         return made
 
     def weigh(self, value: object) -> int:
-        """Roughly the value's length as text. A small structure can hold one list many times."""
+        """About how long the value is as text. A list that it holds twice is counted twice."""
         size, count, pending = 0, 0, [value]
         while pending:
             item = pending.pop()

@@ -61,7 +61,12 @@ class Conventions:
     def shape(
         self, messages: list[CheckedMessage], syntax: CallSyntax | None, must_choose: bool = False
     ) -> list[Message]:
-        """Fresh messages for the template."""
+        """New messages in the shape that the template wants.
+
+        On the way, messages may have three more roles. "unpaired" is a result that answers no
+        call. "result" is a result, and "instruction" a system message, that the template has no
+        place for, and that is passed as the user's.
+        """
         messages = paired(messages, syntax, self.short_ids)
         if syntax and not self.renders_calls:
             messages = [_calls_as_text(message, syntax) for message in messages]

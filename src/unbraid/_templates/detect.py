@@ -22,8 +22,9 @@ from unbraid._templates.detect_prose import (
 )
 from unbraid._templates.history import CheckedMessage
 from unbraid._templates.listing import Listing
-from unbraid._templates.probe import ASK, IDS, RESULT, SYSTEM, USER, Probe, Template, call
+from unbraid._templates.probe import ASK, IDS, RESULT, SYSTEM, USER, Probe, call
 from unbraid._templates.sandbox import compile_template
+from unbraid._templates.template import Template
 
 _ORDINARY_TAG = re.compile(r"</?[A-Za-z][\w:=.-]*/?>|\[[A-Z]?[a-z][a-z\d_ /-]*\]")
 

@@ -82,7 +82,7 @@ class CallProbe:
         return text.lstrip("\n")
 
     def _headed(self, text: str) -> CallSyntax | None:
-        """The syntaxes in which the name comes first."""
+        """The syntax, if it is one in which the name stands before the arguments' brackets."""
         if not all(word in text for word in (NAMES[0], *KEYS, *VALUES)):
             return None
         head = text[_head_start(text, 0) : text.index(KEYS[0])]
@@ -174,12 +174,12 @@ def split_turn_end(
         ends = [closers[-1]]
     if not ends:
         return syntax, ()
-    return replace(syntax, section_close=syntax.section_close.partition(ends[0])[0].rstrip()), (
-        ends[0],
-    )
+    section_close = syntax.section_close.partition(ends[0])[0].rstrip()
+    return replace(syntax, section_close=section_close), (ends[0],)
 
 
 def _slots(head: str) -> str:
+    """A rendered head, with a slot in place of the telltale name, the id and the index."""
     head = head.replace(NAMES[0], "{name}").replace(IDS[0], "{id}").replace(ANSWER, "")
     return re.sub(r"(?<![\w|])[01](?!\w)", "{index}", head)
 

@@ -19,12 +19,14 @@ _MAX_UNKNOWN_MARKERS = 16
 
 @dataclass
 class Frame:
-    """What a template writes around a plain answer, counted from the user's words."""
+    """The text that a template writes around a plain answer."""
 
     thinking: str
-    """The prompt's end, with thinking on."""
+    """What follows the user's words in a prompt with thinking on."""
     not_thinking: str
+    """The same with thinking off."""
     before: str
+    """What stands between the user's words and an answer."""
     after: str
     """What follows the last answer."""
     onward: str
@@ -56,7 +58,10 @@ class Frame:
 
 
 def find_reasoning(probe: Probe, frame: Frame, shown: str) -> ThinkingTags | None:
-    """The reasoning markers, from the best evidence that the template gives."""
+    """The reasoning markers, from the best evidence that the template gives.
+
+    `shown` is a rendered reply that has reasoning, or "" if the template never shows any.
+    """
     if shown and (tags := _around_thought(frame, shown)):
         return tags
     # A block that is opened and closed at once, to turn thinking off or to leave it out.
@@ -86,6 +91,7 @@ def find_reasoning(probe: Probe, frame: Frame, shown: str) -> ThinkingTags | Non
 
 
 def _cuts_before(probe: Probe, closer: str) -> bool:
+    """Whether the template cuts earlier answers at this marker, or it is named for thinking."""
     earlier = CheckedMessage("assistant", THOUGHT + closer + ANSWER)
     text = probe.reply(
         earlier, CheckedMessage("user", NEXT_USER), CheckedMessage("assistant", NEXT_USER)
@@ -94,6 +100,7 @@ def _cuts_before(probe: Probe, closer: str) -> bool:
 
 
 def _are_twins(opener: str, closer: str) -> bool:
+    """Whether the closer is the opener with a slash, as `</think>` is of `<think>`."""
     return opener != closer and opener == closer.replace("/", "", 1)
 
 
@@ -190,7 +197,7 @@ def find_stops(frame: Frame, wrappers: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def without_turn_end(text: str, frame: Frame, wrappers: tuple[str, ...]) -> str:
-    """What a reply with calls ends with, less what every reply ends with."""
+    """A rendered reply, without the ending that a plain answer has too."""
     ending = shared_end(text, _unwrapped(frame.after, wrappers))
     return text[: len(text) - len(ending)]
 

@@ -25,7 +25,7 @@ class Escaped:
     messages: list[CheckedMessage]
     functions: list[dict[str, Any]]
     characters: str
-    """Those after which a joiner was added."""
+    """The characters after which a joiner was added."""
 
     def characters_in(self, prompt: str) -> str:
         """The characters whose joiners the template kept."""
@@ -60,7 +60,11 @@ def escape(
     framing: frozenset[str],
     own: frozenset[str],
 ) -> Escaped:
-    """Break up the `framing` markers, and in most places those that are a reply's `own`."""
+    """Turn markers into plain text.
+
+    The `framing` markers, which stand around messages, are broken up everywhere. A reply's `own`
+    markers, for reasoning and calls, are broken up except in messages that mean them as markers.
+    """
     strict, mild = _markers(framing | own), _markers(framing - own)
     neighbours = pairwise([*messages, CheckedMessage("")])
     wanted = [mild if _means_markers(*pair) else strict for pair in neighbours]
@@ -99,7 +103,11 @@ def escape(
 
 
 def _means_markers(message: CheckedMessage, following: CheckedMessage) -> bool:
-    """A system message may teach the reply's syntax. Text that a result follows is a raw call."""
+    """Whether a message means a reply's markers as markers.
+
+    A system message may be teaching the syntax. An assistant's text that is followed by a result,
+    with no call listed, is a call as the model wrote it.
+    """
     is_raw_call = message.role == "assistant" and following.role == "tool" and not message.calls
     return message.role == "system" or is_raw_call
 

@@ -64,7 +64,7 @@ def _through(name: str, node: nodes.Node, *arguments: nodes.Node) -> nodes.Expr:
 
 
 def _meter_comparison(node: nodes.Compare) -> None:
-    """Comparing costs no more than the smaller side weighs; searching, than what is searched."""
+    """Charge a comparison for the size of one side, and a search for that of what is searched."""
     first = node.ops[0]
     if len(node.ops) == 1 and first.op not in ("in", "notin"):
         if not isinstance(first.expr, nodes.Const):
@@ -76,7 +76,7 @@ def _meter_comparison(node: nodes.Compare) -> None:
 
 
 def _size(node: nodes.Node) -> int:
-    """The nodes that run with this one. A body is charged when it is entered."""
+    """The work of running a node, without its body, which is charged when it is entered."""
     children = node.iter_child_nodes(exclude=_BODIES.get(type(node)))
     own = _LOOKUP_WORK if isinstance(node, nodes.Getattr | nodes.Getitem | nodes.Call) else 1
     return own + sum(map(_size, children))

@@ -43,7 +43,10 @@ def paired(
 
 
 def _match(messages: list[CheckedMessage], groups: list[list[_Pair]]) -> set[int]:
-    """Fill the pairs: by id, and then by name or position. Returns the results that are left."""
+    """Give each call its result, by id, or else by name or position.
+
+    Returns the indices of the results that answer no call.
+    """
     by_id: dict[str, list[_Pair]] = {}
     latest: list[_Pair] = []
     pending = []

@@ -1,20 +1,23 @@
-"""Renders conversations of telltale words, to learn what a template does with each part."""
+"""Learns what a template does with each part of a conversation, by rendering made-up ones.
+
+Every text in such a conversation is a telltale word, such as zqUserQz, which no template holds
+itself. Where a word lands in the output, and what stands around it, shows how that part is written.
+"""
 
 import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from unbraid._errors import TemplateError, UsageError
-from unbraid._events import Message, ToolCall
+from unbraid._errors import TemplateError
+from unbraid._events import ToolCall
 from unbraid._parsing.format import CallSyntax
-from unbraid._parsing.writer import dumps
 from unbraid._templates.budget import Budget, LimitError
 from unbraid._templates.conventions import REASONING_FORMS, Conventions
 from unbraid._templates.history import CheckedMessage
-from unbraid._templates.sandbox import render
+from unbraid._templates.template import Template
 
 USER, NEXT_USER = "zqUserQz", "zqNextQz"
 SYSTEM, NEXT_SYSTEM = "zqSystemQz", "zqAgainQz"
@@ -43,59 +46,6 @@ ASK = CheckedMessage("user", USER)
 def call(index: int = 0, *values: Any) -> ToolCall:
     """A telltale call."""
     return ToolCall(IDS[index], NAMES[index], dict(zip(KEYS, values or VALUES[:1], strict=False)))
-
-
-@dataclass(frozen=True)
-class Template:
-    """A template's source, with the tokens that it is rendered with."""
-
-    source: str
-    bos_token: str = ""
-    eos_token: str = ""
-
-    @classmethod
-    def of(cls, source: str, bos_token: str | None = "", eos_token: str | None = "") -> "Template":
-        """Check what a caller gave."""
-        if not isinstance(source, str):
-            raise UsageError(f"A template must be Jinja source text; got {type(source).__name__}.")
-        return cls(source.removeprefix("\ufeff"), bos_token or "", eos_token or "")
-
-    def render(
-        self,
-        messages: list[Message],
-        tools: Sequence[dict[str, Any]],
-        conventions: Conventions,
-        *,
-        generate: bool,
-        thinking: bool | None,
-        today: date,
-        budget: Budget | None = None,
-    ) -> str:
-        """Render messages that are already in the template's shape."""
-        functions = copy.deepcopy(list(tools))
-        if functions and conventions.tools_need_system and messages[0]["role"] != "system":
-            messages = [{"role": "system", "content": ""}, *messages]
-        if functions and conventions.tools_in_system:
-            messages[0]["tools"] = dumps(functions)
-        variables = {
-            "messages": messages,
-            "add_generation_prompt": generate,
-            "bos_token": self.bos_token,
-            "eos_token": self.eos_token,
-            "strftime_now": lambda pattern: _format_date(today, pattern),
-            "datetime": today.strftime("%b %d %Y"),
-            "functions": dumps(functions) if functions else "",
-        }
-        if thinking is not None:
-            variables |= {"enable_thinking": thinking, "thinking": thinking}
-            variables |= conventions.thinking_on if thinking else conventions.thinking_off
-        wrapped = [{"type": "function", "function": one} for one in functions]
-        variables["tools"] = wrapped if wrapped or conventions.needs_tool_list else None
-        return render(self.source, variables, budget)
-
-
-def _format_date(today: date, pattern: str) -> str:
-    return today.strftime(pattern[:100].replace("%:", ""))
 
 
 class Probe:
@@ -164,7 +114,7 @@ class Probe:
         return self.render([ASK, *conversation], **options).partition(USER)[2]
 
     def adopt(self, works: Callable[[dict[str, Any]], object], *choices: dict[str, Any]) -> bool:
-        """Keep the first change of conventions that works."""
+        """Keep the first of these changes to the conventions that works. False if none does."""
         for changes in choices:
             if works(changes):
                 self.conventions = replace(self.conventions, **changes)
@@ -300,6 +250,7 @@ def _is_text(reply: str) -> bool:
 
 
 def _awkwardness(shown: tuple[str, dict[str, Any]]) -> tuple[bool, bool, bool, bool, int]:
+    """Ranks a way to pass a call by how the template then writes it. The lowest is the best."""
     text, form = shown
     encoded_twice, python_repr = f'\\"{KEYS[0]}' in text, f"'{KEYS[0]}'" in text
     stray = "None" in text or "null" in text

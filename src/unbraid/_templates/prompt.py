@@ -16,7 +16,7 @@ from unbraid._templates.guides import ToolGuide, guide_for
 from unbraid._templates.history import CheckedMessage, read_messages
 from unbraid._templates.images import MARKER_START, with_markers
 from unbraid._templates.objects import plain_messages
-from unbraid._templates.probe import Template
+from unbraid._templates.template import Template
 
 _END = "zqEndQz"
 """Marks where a message that is to be continued ends."""

@@ -40,7 +40,10 @@ def convert(repository: Repository, target: Path, weight_type: str) -> None:
 def _write_projector(
     repository: Repository, config: Config, weights: Weights, target: Path, weight_type: str
 ) -> None:
-    """It names no size to enlarge images to. With the publisher's, each would be up to 17 tiles."""
+    """Write the projector, without the size to which the publisher enlarges images.
+
+    With that size, each image would be cut into as many as 17 tiles.
+    """
     vision, processor = config["vision_config"], repository.read("preprocessor_config.json")
     with writing(target, "clip", repository, weight_type) as writer:
         writer.add_clip_has_vision_encoder(True)
