@@ -170,6 +170,17 @@ async def test_a_source_grows_unless_it_is_replaced_and_holds_a_passage_once():
     assert (index.sources, await index.search("three")) == ([], [])
 
 
+async def test_overlapping_changes_to_a_source_keep_their_order():
+    index, long = Index(Noise()), "\n".join(notes(100))
+    await asyncio.gather(
+        index.add(long, source="a"),
+        index.add("edited", source="a", replace=True),
+        index.add(long, source="b"),
+        index.remove("b"),
+    )
+    assert await texts_in(index) == ["edited"]
+
+
 async def test_what_is_past_the_embedders_window_is_split_and_never_cut():
     index = await index_of({"a": " ".join(f"w{n}" for n in range(500))}, Noise(window=80))
     assert set(" ".join(await texts_in(index)).split()) == {f"w{n}" for n in range(500)}

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
 from itertools import islice
 from typing import Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from unbraid._browser import IN_BROWSER, Job
 from unbraid._documents import vectors
@@ -60,6 +61,7 @@ class Index:
         self._table = Table()
         self._store: Store | None = None
         self._changing = asyncio.Lock()
+        self._source_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
     def sources(self) -> list[str]:
@@ -84,14 +86,16 @@ class Index:
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         if not text.strip():
             raise UsageError(f"The text of {source!r} is empty.")
-        texts = [passage async for some in _batches(split(text)) for passage in some]
-        await self._add({source: texts}, replace, on_progress)
+        async with self._lock_for(source):
+            texts = [passage async for some in _batches(split(text)) for passage in some]
+            await self._add({source: texts}, replace, on_progress)
 
     async def remove(self, source: str) -> None:
         """Remove all of a source's passages."""
-        if not self._table.entries(source):
-            raise UsageError(f"The index has no source {source!r}. `index.sources` lists them.")
-        await asyncio.shield(self._change(source, [], replace=True))
+        async with self._lock_for(source):
+            if not self._table.entries(source):
+                raise UsageError(f"The index has no source {source!r}. `index.sources` lists them.")
+            await asyncio.shield(self._change(source, [], replace=True))
 
     async def search(self, query: str, count: int = 5) -> list[Passage]:
         """The best `count` passages, the best first."""
@@ -145,6 +149,10 @@ class Index:
         foreign = await index._take(Save.from_json(text), embed_again)
         await index._embed_again(foreign, on_progress)
         return index
+
+    def _lock_for(self, source: str) -> asyncio.Lock:
+        """Changes to a source are made in the order of their calls, however long each takes."""
+        return self._source_locks.setdefault(source, asyncio.Lock())
 
     async def _take(self, save: Save, embed_again: bool) -> Sequence[Entry]:
         """Take in a save's entries, or give them back if they have to be embedded again."""
