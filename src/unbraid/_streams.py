@@ -4,6 +4,7 @@ import asyncio
 import weakref
 from collections.abc import AsyncGenerator, Awaitable
 
+from unbraid._errors import UsageError
 from unbraid._events import Event
 
 
@@ -19,6 +20,7 @@ class Stream:
         self._events = events
         self._closing = asyncio.Lock()
         self._loop: weakref.ref[AsyncGenerator[Event, None]] | None = None
+        self._open_loops = 0
 
     @property
     def is_left(self) -> bool:
@@ -34,13 +36,31 @@ class Stream:
         return anext(self._events)
 
     async def aclose(self) -> None:
-        """Stop the stream."""
+        """Stop the stream. To stop one that another task is reading, cancel that task instead."""
         async with self._closing:
-            await self._events.aclose()
+            try:
+                await self._events.aclose()
+            except RuntimeError as error:
+                if "already running" not in str(error):
+                    raise
+                raise UsageError(
+                    "This stream is being read, and so cannot be closed from outside its loop. "
+                    "Leave that loop, or cancel the task that runs it."
+                ) from None
 
     async def _looped(self) -> AsyncGenerator[Event, None]:
+        """One loop's events. Python finalises it a moment after a `break`, and not at once.
+
+        So a second loop may start while the source is being closed, and then waits for that. Or it
+        may start before the closing does, and then takes the source over.
+        """
+        self._open_loops += 1
         try:
+            async with self._closing:
+                pass
             async for event in self._events:
                 yield event
         finally:
-            await self.aclose()
+            self._open_loops -= 1
+            if not self._open_loops:
+                await self.aclose()

@@ -114,6 +114,15 @@ async def test_a_stream_gives_partial_objects_and_then_the_value():
         await collect(extract_stream(ScriptedEngine([TEA]), "Tea.", Order, max_tokens=2))
 
 
+async def test_leaving_a_stream_of_values_stops_it_though_a_variable_holds_it():
+    engine = ScriptedEngine([json.dumps(["leaf"] * 100)])
+    values = extract_stream(engine, "Leaves.", list[str])
+    async for _ in values:
+        break
+    await engine.queue.count_tokens("")  # This waits until the model is free.
+    assert await collect(values) == []
+
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('a"\\{],:\n\U0001f98a'),
     lambda inner: st.lists(inner) | st.dictionaries(st.text('k"}'), inner),

@@ -1,6 +1,7 @@
 """What a caller may do between turns and inside one."""
 
 import asyncio
+import gc
 
 import pytest
 from families import FAMILIES
@@ -145,3 +146,32 @@ async def test_respond_keeps_no_history_and_runs_no_tool():
     assert calls(await engine.respond(messages, tools=[brew])) == [("brew", {"leaf": "mint"})]
     await engine.respond(messages, tools=[brew])
     assert (messages, engine.prompts[0]) == (HELLO, engine.prompts[1])
+
+
+async def test_closing_a_turn_that_another_task_reads_says_what_to_do():
+    has_begun = asyncio.Event()
+
+    async def rest():
+        has_begun.set()
+        await asyncio.Future()
+
+    chat = Chat(ScriptedEngine([call("rest")]), tools=[rest])
+    turn = chat.send("Rest.")
+    reading = asyncio.ensure_future(turn)
+    await has_begun.wait()
+    with pytest.raises(UsageError, match="cancel the task"):
+        await turn.aclose()
+    reading.cancel()
+    await asyncio.wait([reading])
+    assert "interrupted" in chat.messages[2]["content"]
+
+
+async def test_a_turn_that_is_awaited_straight_after_a_break_goes_on_without_an_error():
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+    turn = Chat(ScriptedEngine(["word " * 20])).send("Hello")
+    async for _ in turn:
+        break
+    assert (await turn).content == "word " * 20
+    gc.collect()  # A task that has failed unseen is reported when it is collected.
+    assert not errors

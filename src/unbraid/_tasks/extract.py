@@ -1,6 +1,6 @@
 """`extract`: a typed value out of a text."""
 
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar, overload
 
@@ -8,6 +8,7 @@ from unbraid._engine.engine import Engine
 from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._engine.response import Response
 from unbraid._errors import UnbraidError
+from unbraid._streams import Stream
 from unbraid._tasks.batches import OnProgress, check_engine, checked_text, for_texts
 from unbraid._tasks.partial import partial_value
 from unbraid._tools.answer import Answer
@@ -50,13 +51,20 @@ async def extract(
     return await for_texts(engine, text, value_in, on_progress)
 
 
-async def extract_stream(
+def extract_stream(
     engine: Engine, text: str, type: Any, *, images: Sequence[Any] | None = None, **options: Any
-) -> AsyncGenerator[Any, None]:
+) -> AsyncIterator[Any]:
     """Like `extract`, but yields the JSON value each time that it grows, and last the checked one.
 
     Only that last value has the type. After a refused attempt, the partial values start over.
+    Leaving the loop stops the model.
     """
+    return Stream(_growing_values(engine, text, type, images, options))
+
+
+async def _growing_values(
+    engine: Engine, text: str, type: Any, images: Sequence[Any] | None, options: dict[str, Any]
+) -> AsyncGenerator[Any, None]:
     extractor = _Extractor(engine, type, **options)
     parts = await image_parts(engine, checked_images(images))
     response = extractor.response(checked_text(text), parts, None)
