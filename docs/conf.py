@@ -18,7 +18,8 @@ def add_navigation(app, name, source):
     """Make the sidebar from the README's tables of pages. Each table's heading is a caption."""
     if name != root_doc:
         return
-    for caption, rows in re.findall(r"^\| (\w[^|]*) \|.*\n\|-.*\n((?:\|.*\n)+)", source[0], re.M):
+    manual = source[0].partition("## Manual")[2]
+    for caption, rows in re.findall(r"^\| (\w[^|]*) \|.*\n\|-.*\n((?:\|.*\n)+)", manual, re.M):
         if pages := re.findall(r"^\| \[.*?\]\((\S+)\.md\)", rows, re.M):
             lines = ["```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```"]
             source[0] += "\n" + "\n".join(lines) + "\n"
