@@ -44,6 +44,16 @@ def test_a_site_carries_a_presets_projector(tmp_path):
     assert paths == ["models/model.gguf", "models/mmproj.gguf"]
 
 
+def test_a_model_that_is_edited_in_place_gets_a_new_address(tmp_path, monkeypatch):
+    monkeypatch.setenv("UNBRAID_CACHE", str(tmp_path / "cache"))
+    path, addresses = tmp_path / "model.gguf", []
+    for second, byte in enumerate((b"a", b"b", b"a")):
+        path.write_bytes(b"GGUF" + bytes(20 << 20) + byte)
+        os.utime(path, (second, second))
+        addresses += models.obtain(str(path)).entry()["files"]
+    assert addresses[0] == addresses[2] != addresses[1]
+
+
 FILES = [
     "README.md",
     "mmproj-F16.gguf",

@@ -223,21 +223,18 @@ async function obtain({ url, token }, signal, report) {
     }
   };
   await retrying(attempt, signal, () => state.parts.length);
-  const file = new Blob(state.parts);
   const version = url.match(/\/models\/[^/]+\?v=([0-9a-f]{16})$/)?.[1];
-  if (isNew && version && version !== (await versionOf(file))) {
+  if (isNew && version && version !== (await versionOf(state.index))) {
     await remove([url]);
     throw fatal(`${url} is not the file that this site was built with. The site may be in mid-upload: try again later.`);
   }
-  return file;
+  return new Blob(state.parts);
 }
 
 // What _version in src/unbraid/_site/models.py gives.
-async function versionOf(file) {
-  const hash = async (...parts) => crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
-  const starts = Array.from({ length: 16 }, (_, step) => Math.floor((file.size * step) / 16));
-  const samples = [String(file.size), ...starts.map((at) => file.slice(at, at + (1 << 20)))];
-  const whole = await hash(...(await Promise.all(samples.map((sample) => hash(sample)))));
+async function versionOf({ hashes }) {
+  const joined = Uint8Array.from(hashes.map((hash) => atob(hash)).join(""), (char) => char.charCodeAt(0));
+  const whole = await crypto.subtle.digest("SHA-256", joined);
   return Array.from(new Uint8Array(whole, 0, 8), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 

@@ -54,7 +54,8 @@ class Preset:
     """The file's size in bytes, or 0 if that is not known."""
     license: str = ""
     context: int = 4096
-    supports_tools: bool = False
+    supports_tools: bool | None = None
+    """Whether the model has tools of its own. With `None`, its template decides."""
     thinking_tags: ThinkingTags | None = None
     adapter: str | None = None
     sampling: dict[str, float] = field(default_factory=dict, hash=False)

@@ -1,5 +1,6 @@
 """The models that a site carries."""
 
+import hashlib
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +15,12 @@ from unbraid._models import hub
 from unbraid._models.addresses import parts_of, stem_of
 from unbraid._models.gguf import check_magic
 from unbraid._models.preset import Preset
-from unbraid._site.cache import SetupError, cached, digest
+from unbraid._site.cache import SetupError, cached
 
 STARTER = "smollm2_135m"
 _TIMEOUT_SECONDS = 20
-_SAMPLE = 1 << 20
+_PART = 16 << 20
+"""The same as PART in web/bridge/models.js."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,18 @@ def _address(file: Path) -> str:
 
 
 def _version(file: Path) -> str:
-    size = file.stat().st_size
-    samples = []
-    with file.open("rb") as stream:
-        for step in range(16):
-            stream.seek(size * step // 16)
-            samples.append(stream.read(_SAMPLE))
-    return digest(str(size), *samples)
+    """A hash of the whole file. A browser can check it from the hashes of the parts it stores."""
+
+    def make(folder: Path) -> None:
+        hasher = hashlib.sha256()
+        with file.open("rb") as stream:
+            while part := stream.read(_PART):
+                hasher.update(hashlib.sha256(part).digest())
+        (folder / "version").write_text(hasher.hexdigest()[:16])
+
+    found = file.stat()
+    key = f"{file.resolve()} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    return (cached("version", key, f"Hashing {file.name}", make) / "version").read_text()
 
 
 def obtain(word: str) -> Model:
