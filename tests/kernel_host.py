@@ -21,6 +21,7 @@ OFFSETS = {"i64": (16, 48, 80, 152, 248, 24), "i32": (8, 40, 56, 128, 176, 16)}
 POOL, STACK_TOP = 1024, 5 << 20
 PARAMS, HEAP = STACK_TOP + 8, STACK_TOP + 4096
 PAGES = 256
+JSON_DUMP = "nlohmann::json_abi_v3_12_0::basic_json<nlohmann::...>::dump"
 
 
 def stand_in(word, replaced=None):
@@ -32,6 +33,7 @@ def stand_in(word, replaced=None):
         "ggml_vec_soft_max_f32": (["i32", word, word, "f32"], "f64"),
         "ggml_vec_swiglu_f32": (["i32", word, word, word], ""),
         "server_slot::prompt_save": ([word, word], "i32"),
+        JSON_DUMP: ([word, word] + ["i32"] * (2 if word == "i64" else 4), ""),
     } | (replaced or {})
     imports, functions = [], []
     for index, (name, (parameters, result)) in enumerate(signatures.items()):

@@ -33,6 +33,8 @@ COMPAT = Pin(
 )
 
 _PROMPT_SAVE = "server_slot::prompt_save"
+_JSON_DUMP = "nlohmann::json_abi_v3_12_0::basic_json<nlohmann::...>::dump"
+_REPLACE_BAD_BYTES = 1
 _NODE_HOOK = Redirect("ggml_graph_compute_thread", callee="ggml_is_empty", to="compute node")
 _PARAMS_IN_FRAME = 8
 FLASH_ATTENTION = 74
@@ -43,6 +45,18 @@ TAKEN_OVER = {FLASH_ATTENTION: attention.define} | {op.number: op.define for op 
 def _define_prompt_save(module: Module) -> None:
     """Save nothing. llama.cpp would keep up to 8 GB of the caches of earlier prompts."""
     module.function(_PROMPT_SAVE, module.word, module.word, result="i32").leave(0)
+
+
+def _define_json_dump(module: Module) -> None:
+    """Write U+FFFD for a byte that is not UTF-8, as llama-server does.
+
+    A token can be a part of a character. wllama would fail any request whose logprobs list one.
+    """
+    options = ["i32"] * (1 if module.word == "i64" else 3)  # One build has dropped two constants.
+    f = module.function(_JSON_DUMP, module.word, module.word, *options, "i32")
+    *kept, on_bad_byte = f.parameters
+    f.set(on_bad_byte, _REPLACE_BAD_BYTES)
+    f.do(f.call(f"stock {_JSON_DUMP}", *kept, on_bad_byte))
 
 
 def _define_node_hook(module: Module) -> None:
@@ -67,6 +81,7 @@ REPLACED = {
     activations.SOFTMAX: activations.define_softmax,
     activations.SWIGLU: activations.define_swiglu,
     _PROMPT_SAVE: _define_prompt_save,
+    _JSON_DUMP: _define_json_dump,
 }
 
 
