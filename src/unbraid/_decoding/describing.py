@@ -10,15 +10,19 @@ from unbraid._parsing.schemas import Schema
 from unbraid._templates.history import read_messages
 from unbraid._templates.outline import outline
 
+_TINY = 300_000_000
+"""A model with fewer parameters copies the first of some choices, and does not look at an image."""
 
-def with_schema_shown(messages: Any, schema: Schema) -> list[Any]:
+
+def with_schema_shown(messages: Any, schema: Schema, parameters: int) -> list[Any]:
     """The messages, with the schema at the start of the user's last one.
 
     There it leaves the history before it cached, and stays cached itself when only the text after
     it changes. It follows the images that the message starts with, so that they stay cached too.
     """
-    roles = [message.role for message in read_messages(messages)]
-    note = describe(schema)
+    checked = read_messages(messages)
+    roles = [message.role for message in checked]
+    note = describe(schema, parameters > _TINY or not any(one.images for one in checked))
     if "user" not in roles:
         return [*messages, {"role": "user", "content": note}] if roles else []
     at = len(roles) - 1 - roles[::-1].index("user")
@@ -31,9 +35,9 @@ def with_schema_shown(messages: Any, schema: Schema) -> list[Any]:
     return [*messages[:at], {**messages[at], "content": content}, *messages[at + 1 :]]
 
 
-def describe(schema: Schema) -> str:
+def describe(schema: Schema, lists_words: bool = True) -> str:
     """What the answer is to be, with a line for each field."""
-    first, *fields = outline(schema)
+    first, *fields = outline(schema, lists_words)
     return "\n".join([f"Answer in JSON {first}", *fields])
 
 

@@ -89,7 +89,8 @@ class Engine:
         """The prompt that this model would be sent for a conversation."""
         tools = list(tools or ())
         if schema is not None:
-            messages = with_schema_shown(plain_messages(messages), Answer.of(schema).schema)
+            shown = Answer.of(schema).schema
+            messages = with_schema_shown(plain_messages(messages), shown, self.info.parameters)
         prompt = format_chat(
             self.chat_template,
             messages,
@@ -203,7 +204,7 @@ class Engine:
         shown = [tool.definition for tool in offered.values()] if demands.tools else None
         history = plain_messages(messages)
         if demands.answer:
-            history = with_schema_shown(history, demands.answer.schema)
+            history = with_schema_shown(history, demands.answer.schema, self.info.parameters)
 
         def render(feedback: list[Message]) -> Prompt:
             prompt = self.prompt(

@@ -30,15 +30,19 @@ _MAX_NODES = 2000
 """How many schemas are spelled out. References can make a small schema stand for a huge one."""
 
 
-def outline(schema: Schema) -> list[str]:
-    """A line for the whole value, and then one for each field."""
-    return _Outline(schema).lines(schema)
+def outline(schema: Schema, lists_words: bool = True) -> list[str]:
+    """A line for the whole value, and then one for each field.
+
+    Without `lists_words`, a choice among strings is shown as any string.
+    """
+    return _Outline(schema, lists_words).lines(schema)
 
 
 class _Outline:
     """Walks one schema. An object that holds itself is spelled out once."""
 
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, lists_words: bool) -> None:
+        self._lists_words = lists_words
         self._root = root
         self._left = _MAX_NODES
         self._open: list[Any] = []
@@ -58,7 +62,9 @@ class _Outline:
 
     def _shape(self, shape: Schema, fields: list[str]) -> str:
         if "const" in shape or shape.get("enum"):
-            return " or ".join(map(dumps, shape.get("enum") or [shape["const"]]))
+            choices = shape.get("enum") or [shape["const"]]
+            is_listed = self._lists_words or not all(isinstance(one, str) for one in choices)
+            return " or ".join(map(dumps, choices)) if is_listed else "string"
         parts = [shape.get(key) for key in ("properties", "prefixItems", "items")]
         inner = next(filter(None, parts), shape.get("additionalProperties"))
         if inner and any(inner is outer for outer in self._open):
