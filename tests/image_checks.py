@@ -41,8 +41,10 @@ async def check_seeing(engine, photo):
     prompt = engine.prompt(asked, schema=Sign)
     assert await engine.queue.count_tokens(prompt.text, prompt.images) == steered.prompt_tokens
 
-    chances = await choose(engine, "", ["garden", "house", "river"], images=[photo])
-    assert next(iter(chances)) == "house"
+    labels = ["GARDEN", "HOUSE", "RIVER"]
+    chances = await choose(engine, "What word is written here?", labels, images=[photo])
+    print(chances, await choose(engine, "", ["green", "red", "blue"], images=[photo]))
+    assert next(iter(chances)) == "HOUSE", chances
     sign = await extract(engine, "What word is written here?", Sign, images=[photo])
     assert "house" in sign.word.lower()
 

@@ -3,6 +3,7 @@
 import prepare
 import pytest
 from hosts import static_host
+from manual import examples
 from pictures import check_corner, data_url, saved, shape, sound_files, word, wrong_files
 from playwright.sync_api import expect
 
@@ -19,6 +20,7 @@ import pytest
 @pytest.fixture(scope="module")
 def site_url(site):
     seeing = site | contents.platform(["smolvlm_256m"], prepare.PACKAGES)
+    seeing["sign.jpg"] = saved(word("HOUSE"))
     with server.serving(lambda: seeing) as url:
         yield url
 
@@ -81,6 +83,14 @@ with pytest.raises(LoadError, match="is not a projector"):
 with pytest.raises(UsageError, match="has no projector"):
     await load(model, images=True)
 """)
+
+
+@pytest.mark.large
+def test_the_manuals_example(python):
+    (code,) = examples("images").values()
+    printed = python(f"from manual import output_of\nawait output_of({code!r})")
+    first, second = printed.lower().splitlines()
+    assert "house" in first and "black" in second
 
 
 def test_the_example_works_from_an_offline_bundle(page, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import unbraid
 from unbraid import LoadError, Preset, ThinkingTags, UsageError, presets
+from unbraid.testing import ScriptedEngine
 
 SOURCE = 'source = "model.gguf"\n'
 
@@ -81,6 +82,13 @@ def test_a_pinned_preset_also_knows_its_address_on_main(name):
     preset = getattr(presets, name)
     on_main, pins = re.subn("/[0-9a-f]{40}/", "/main/", preset.source)
     assert (pins, preset.aliases) == (1, (on_main,))
+
+
+@pytest.mark.parametrize(("line", "has_tools"), [("", True), ("supports_tools = false", False)])
+def test_the_template_decides_on_tools_unless_the_preset_does(line, has_tools):
+    model, preset = ScriptedEngine([]), Preset.from_toml(SOURCE + line)
+    engine = unbraid.Engine(model.queue.backend, model.info, preset, trust_preset=True)
+    assert engine.supports_tools is engine.preset.supports_tools is has_tools
 
 
 def test_a_file_saved_on_windows(tmp_path):

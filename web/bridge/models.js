@@ -223,19 +223,24 @@ async function obtain({ url, token }, signal, report) {
     }
   };
   await retrying(attempt, signal, () => state.parts.length);
+  const file = new Blob(state.parts);
   const version = url.match(/\/models\/[^/]+\?v=([0-9a-f]{16})$/)?.[1];
-  if (isNew && version && version !== (await versionOf(state.index))) {
+  if (isNew && version && !(await hasVersion(file, state.index, version))) {
     await remove([url]);
     throw fatal(`${url} is not the file that this site was built with. The site may be in mid-upload: try again later.`);
   }
-  return new Blob(state.parts);
+  return file;
 }
 
-// What _version in src/unbraid/_site/models.py gives.
-async function versionOf({ hashes }) {
-  const joined = Uint8Array.from(hashes.map((hash) => atob(hash)).join(""), (char) => char.charCodeAt(0));
-  const whole = await crypto.subtle.digest("SHA-256", joined);
-  return Array.from(new Uint8Array(whole, 0, 8), (byte) => byte.toString(16).padStart(2, "0")).join("");
+// Whether a file has a version that src/unbraid/_site/models.py gives: of its parts, or of samples.
+async function hasVersion(file, { hashes }, version) {
+  const hex = (hash) => Array.from(atob(hash), (char) => char.charCodeAt(0).toString(16).padStart(2, "0")).join("");
+  const bytes = (hash) => Uint8Array.from(atob(hash), (char) => char.charCodeAt(0));
+  const matches = async (each) => hex(await digest(new Blob(each.map(bytes)))).startsWith(version);
+  if (await matches(hashes)) return true;
+  const starts = Array.from({ length: 16 }, (_, step) => Math.floor((file.size * step) / 16));
+  const samples = [new Blob([String(file.size)]), ...starts.map((at) => file.slice(at, at + (1 << 20)))];
+  return matches(await Promise.all(samples.map(digest)));
 }
 
 async function download(store, { url, token }, state, outer, report) {

@@ -62,9 +62,11 @@ class Engine:
                 thinking_tags=detected.format.reasoning,
                 adapter=adapter,
             )
+        if preset.supports_tools is None:
+            preset = replace(preset, supports_tools=detected.supports_tools)
         self.preset = preset
         """The model's name and defaults. For a model without a preset, they are detected."""
-        self.supports_tools = preset.supports_tools and detected.supports_tools
+        self.supports_tools = bool(preset.supports_tools) and detected.supports_tools
         """Whether the model has tools of its own. `respond` gives tools to those that have not."""
         self.supports_images = info.supports_images
         """Whether messages may hold images."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from huggingface_hub import hf_hub_download, list_repo_files
+from huggingface_hub.constants import HF_HUB_CACHE
 from huggingface_hub.utils import http_stream_backoff  # type: ignore[attr-defined]
 
 from unbraid import presets
@@ -15,10 +16,11 @@ from unbraid._models import hub
 from unbraid._models.addresses import parts_of, stem_of
 from unbraid._models.gguf import check_magic
 from unbraid._models.preset import Preset
-from unbraid._site.cache import SetupError, cached
+from unbraid._site.cache import SetupError, cached, digest, root
 
 STARTER = "smollm2_135m"
 _TIMEOUT_SECONDS = 20
+_SAMPLE = 1 << 20
 _PART = 16 << 20
 """The same as PART in web/bridge/models.js."""
 
@@ -55,6 +57,22 @@ def _address(file: Path) -> str:
 
 
 def _version(file: Path) -> str:
+    """A user's own file may be edited in place. For one from a cache, samples are enough."""
+    is_cached = file.is_relative_to(root()) or file.is_relative_to(HF_HUB_CACHE)
+    return _hash_of_samples(file) if is_cached else _hash_of_parts(file)
+
+
+def _hash_of_samples(file: Path) -> str:
+    size = file.stat().st_size
+    samples = []
+    with file.open("rb") as stream:
+        for step in range(16):
+            stream.seek(size * step // 16)
+            samples.append(stream.read(_SAMPLE))
+    return digest(str(size), *samples)
+
+
+def _hash_of_parts(file: Path) -> str:
     """A hash of the whole file. A browser can check it from the hashes of the parts it stores."""
 
     def make(folder: Path) -> None:
