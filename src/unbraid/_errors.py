@@ -1,5 +1,7 @@
 """The exceptions. Bad model output never raises: it becomes an invalid call or plain text."""
 
+import math
+
 
 class UnbraidError(Exception):
     """The base of every error that unbraid raises."""
@@ -23,3 +25,10 @@ class GenerationError(UnbraidError):
 
 class StorageError(UnbraidError):
     """The browser refused to store or read something."""
+
+
+def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
+    """Refuse an option that is not a whole number in this range."""
+    if type(value) is not int or not least <= value <= most:
+        end = "up" if most == math.inf else f"to {most}"
+        raise UsageError(f"{name} must be a whole number from {least} {end}; got {value!r}.")

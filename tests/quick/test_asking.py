@@ -31,6 +31,11 @@ def test_a_guide_goes_by_the_template_and_the_size():
     assert len({usual, guide_for(SMOL, 360e6), guide_for(SMOL, 1.7e9)}) == 3
 
 
+def test_a_model_with_coarse_weights_needs_lower_odds():
+    unknown, coarse, fine = (guide_for(SMOL, 1.7e9, size) for size in (0, 1.06e9, 1.82e9))
+    assert coarse.least_log_odds < fine.least_log_odds == unknown.least_log_odds
+
+
 @pytest.mark.parametrize("size", [0, 360e6, 1.7e9])
 def test_every_part_of_a_schema_is_shown(size):
     unit = {"type": "string", "enum": ["mile"], "description": "Which."}

@@ -25,6 +25,8 @@ class ModelInfo:
     control_tokens: frozenset[str] = frozenset()
     parameters: int = 0
     """About how many weights it has; 0 if that is not known."""
+    size: int = 0
+    """The bytes of its files; 0 if that is not known."""
     slots: int = 1
     """How many requests it can work on at once, each with a cache of its own."""
     obeys_constraints: bool = True

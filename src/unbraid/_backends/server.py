@@ -198,6 +198,7 @@ async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, 
             control_tokens=control_tokens | {_image_marker(properties)},
             slots=int(properties.get("total_slots") or 1),
             parameters=int(model["meta"].get("n_params") or 0),
+            size=int(model["meta"].get("size") or 0),
             supports_images=bool(properties.get("modalities", {}).get("vision")),
         )
         defaults = properties["default_generation_settings"].get("params") or {}

@@ -8,7 +8,7 @@ from unbraid._backends.launch import Launch
 from unbraid._backends.llama import BackendError, Chunks
 from unbraid._backends.protocol import ModelInfo
 from unbraid._browser import BridgeError, Job
-from unbraid._errors import LoadError, UsageError
+from unbraid._errors import LoadError, UsageError, check_count
 from unbraid._models import tuning
 from unbraid._models.sources import Progress, Source
 
@@ -146,8 +146,8 @@ def _check_options(context: Any, device: Any, threads: Any, kernels: Any) -> Non
     if kernels not in ("unbraid", "stock"):
         raise UsageError(f'kernels must be "unbraid" or "stock"; got {kernels!r}.')
     for name, value in (("context", context), ("threads", threads)):
-        if value is not None and (type(value) is not int or value < 1):
-            raise UsageError(f"{name} must be a whole number above 0; got {value!r}.")
+        if value is not None:
+            check_count(name, value, least=1)
 
 
 def _wrong_kind(source: Source, embeds: bool) -> LoadError:
@@ -168,6 +168,7 @@ def _info(launch: Launch, worker: dict[str, Any], *, supports_images: bool) -> M
         adds_bos=worker["addsBos"],
         control_tokens=header.control_tokens,
         parameters=launch.weights,
+        size=sum(launch.source.sizes),
         supports_images=supports_images,
         image_side=launch.source.preset.image_side,
     )

@@ -17,9 +17,8 @@ from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
 from unbraid._engine.engine import Engine
 from unbraid._engine.messages import checked_images, image_parts, user_message
-from unbraid._engine.options import check_count
 from unbraid._engine.response import Events, Outcome, Response
-from unbraid._errors import UnbraidError, UsageError
+from unbraid._errors import UnbraidError, UsageError, check_count
 from unbraid._events import ContextTrimmed, Event, Message, ToolCall
 from unbraid._models.sampling import checked_sampling
 from unbraid._templates.history import read_messages

@@ -13,7 +13,7 @@ from unbraid._documents.saves import PROBE, Fingerprint, Save
 from unbraid._documents.splitting import split
 from unbraid._documents.table import Entry, Passage, Table
 from unbraid._engine.embedder import TextTooLongError
-from unbraid._errors import UsageError
+from unbraid._errors import UsageError, check_count
 from unbraid._tools.tool import Tool
 
 MAX_TEXT, MAX_QUERY, MAX_SOURCE = 10_000_000, 10_000, 2_000
@@ -100,7 +100,7 @@ class Index:
     async def search(self, query: str, count: int = 5) -> list[Passage]:
         """The best `count` passages, the best first."""
         _check("query", query, MAX_QUERY)
-        _check_count(count)
+        check_count("count", count, least=1)
         if not query.strip() or not self._table:
             return []
         # A query that is longer than the embedder's window stands for the mean of its pieces.
@@ -115,7 +115,7 @@ class Index:
         count: int = 3,
     ) -> Tool:
         """The tool that searches this index. In a list of tools, the index itself stands for it."""
-        _check_count(count)
+        check_count("count", count, least=1)
 
         async def search(query: str) -> list[dict[str, str]] | str:
             found = await self.search(query, count)
@@ -267,8 +267,3 @@ def _check(what: str, value: object, limit: int) -> None:
             f"The {what} holds U+{ord(found[0]):04X}, which is not a character of any text. It may "
             "be a binary file, or have been read in the wrong encoding."
         )
-
-
-def _check_count(count: object) -> None:
-    if type(count) is not int or count < 1:
-        raise UsageError(f"count must be a whole number above 0; got {count!r}.")

@@ -10,10 +10,10 @@ from unbraid._decoding.decoder import Decoder
 from unbraid._decoding.demands import Demands
 from unbraid._decoding.describing import with_schema_shown
 from unbraid._engine.generation import Generation
-from unbraid._engine.options import check_count, check_encoding, checked_demands, thinks
+from unbraid._engine.options import check_encoding, checked_demands, thinks
 from unbraid._engine.queue import Queue
 from unbraid._engine.response import Response
-from unbraid._errors import TemplateError, UsageError
+from unbraid._errors import TemplateError, UsageError, check_count
 from unbraid._events import Message
 from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
@@ -74,7 +74,9 @@ class Engine:
         """The format of the latest `generate`, with its tools, for `parse(output, engine)`."""
         self.queue = Queue(backend)
         self._guide = (
-            None if self.supports_tools else guide_for(self.chat_template, info.parameters)
+            None
+            if self.supports_tools
+            else guide_for(self.chat_template, info.parameters, info.size)
         )
 
     def prompt(

@@ -1,12 +1,11 @@
 """Checks the options that a caller passes for a reply."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from unbraid._decoding.demands import Demands
 from unbraid._decoding.gbnf import Grammar
-from unbraid._errors import UsageError
+from unbraid._errors import UsageError, check_count
 from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
 from unbraid._tools.answer import Answer
@@ -64,13 +63,6 @@ def checked_demands(
 def thinks(preset: Preset, enable_thinking: bool | None) -> bool:
     """Whether the model is to think. The preset decides if the caller has not."""
     return preset.enable_thinking if enable_thinking is None else bool(enable_thinking)
-
-
-def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
-    """Refuse an option that is not a whole number in this range."""
-    if type(value) is not int or not least <= value <= most:
-        end = "up" if most == math.inf else f"to {most}"
-        raise UsageError(f"{name} must be a whole number from {least} {end}; got {value!r}.")
 
 
 def check_encoding(text: str) -> None:

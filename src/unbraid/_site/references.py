@@ -221,7 +221,7 @@ def _in_config(text: str) -> Iterator[Reference]:
     config = _parsed(text)
     with suppress(AttributeError, TypeError):  # PyScript shows what is wrong with its shape.
         interpreter = config.get("interpreter", "")
-        yield Reference(interpreter)
+        yield Reference(interpreter.strip())
         for package in config.get("packages", []):
             if package.partition("?")[0].endswith(".whl"):
                 yield Reference(package, Role.DATA)

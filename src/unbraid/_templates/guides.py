@@ -14,6 +14,8 @@ from unbraid._parsing.writer import dumps
 from unbraid._templates.history import CheckedMessage
 from unbraid._templates.outline import outline
 
+_COARSE_BITS = 5.5
+"""With fewer bits to a weight, as in Q4_K_M, a model is less sure of every call."""
 _DECOYS = ("none", "other", "nothing", "skip")
 _MAX_REPEATED_CHARS = 600
 """A longer message is not repeated after a no, since it would have to be read again."""
@@ -92,8 +94,8 @@ class ToolGuide:
 
 
 @lru_cache(maxsize=32)
-def guide_for(template: str, parameters: int = 0) -> ToolGuide:
-    """The guide for a model with this template and this many parameters."""
+def guide_for(template: str, parameters: int = 0, size: int = 0) -> ToolGuide:
+    """The guide for a model with this template, this many parameters and this many bytes."""
     table = tomllib.loads(Path(__file__).with_name("guides.toml").read_text(encoding="utf-8"))
     for entry in table["guide"]:
         least, most = entry.pop("parameters", (0, math.inf))
@@ -101,6 +103,9 @@ def guide_for(template: str, parameters: int = 0) -> ToolGuide:
             one in template for one in entry.pop("fingerprint", ())
         ):
             break
+    coarse = entry.pop("least_log_odds_if_coarse", None)
+    if coarse is not None and 0 < size * 8 < parameters * _COARSE_BITS:
+        entry["least_log_odds"] = coarse
     syntax = CallSyntax.from_data(entry.pop("syntax")) if "syntax" in entry else TAGGED_JSON
     examples = tuple((role, text) for role, text in entry.pop("examples", ()))
     return ToolGuide(**entry, syntax=syntax, examples=examples)
