@@ -43,7 +43,6 @@ async def check_seeing(engine, photo):
 
     labels = ["GARDEN", "HOUSE", "RIVER"]
     chances = await choose(engine, "What word is written here?", labels, images=[photo])
-    print(chances, await choose(engine, "", ["green", "red", "blue"], images=[photo]))
     assert next(iter(chances)) == "HOUSE", chances
     sign = await extract(engine, "What word is written here?", Sign, images=[photo])
     assert "house" in sign.word.lower()

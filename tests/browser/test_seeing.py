@@ -12,7 +12,6 @@ from unbraid._site import contents, models, server
 
 IMPORTS = """import json, pyodide_js
 await pyodide_js.loadPackage("pytest")
-import prepare
 import pytest
 """
 
