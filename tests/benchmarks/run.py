@@ -34,7 +34,11 @@ IN_PAGE = (
     "detection",
     "rendering",
 )
-TASKS = {"tasks_360m": ("360M", "Q8_0"), "tasks_1_7b": ("1.7B", "Q4_K_M")}
+TASKS = {
+    f"{task}_{size.lower()}": (task, size, kind)
+    for task in ("extract", "choose")
+    for size, kind in (("360M", "Q8_0"), ("1.7B", "Q4_K_M"))
+}
 GROUPS = ("parser", "costs", "start_up", "memory", *IN_PAGE, *speed.CASES, "nearness", "answers")
 GROUPS += (*TASKS, *documents.GROUPS, "images", "openai")
 START = """async ([folder, name]) => {
@@ -133,8 +137,8 @@ class Bench:
         )
         page.close()
 
-    def tasks(self, size, kind):
-        rows = f'tasks_in_page.rows("{self.serve(smollm2(size, kind))}", "{size} {kind}")'
+    def tasks(self, task, size, kind):
+        rows = f'tasks_in_page.{task}("{self.serve(smollm2(size, kind))}", "{size} {kind}")'
         with self.using("Chromium") as run:
             return json.loads(run(f"import tasks_in_page\njson.dumps([r async for r in {rows}])"))
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from statistics import mean
 
 import records
-from in_page import ask, load_peer, peer_run
+from in_page import ask, faster, load_peer, peer_run
 
 import unbraid
 from unbraid._tools.answer import Answer
@@ -22,27 +22,6 @@ LABEL = {
     "required": ["label"],
     "properties": {"label": {"enum": [*records.LABELS]}},
 }
-PEER_JOBS = (
-    (
-        records.EMAILS,
-        BOOKING,
-        f"Extract the booking as JSON with this schema: {json.dumps(BOOKING)}",
-    ),
-    (
-        records.TICKETS,
-        LABEL,
-        f"Give the text's label as JSON. The labels: {json.dumps(records.LABELS)}",
-    ),
-)
-
-
-def fields_right(values):
-    pairs = zip(values, records.EMAILS.values(), strict=True)
-    return sum(str(a) == str(b) for got, right in pairs for a, b in zip(got, right, strict=False))
-
-
-def labels_right(labels):
-    return sum(map(str.__eq__, labels, records.TICKETS.values()))
 
 
 async def own(task, engine, texts, wanted):
@@ -63,32 +42,41 @@ async def peers(peer, texts, schema, system):
     return values, mean(run["end"] - run["start"] for run in runs[1:])
 
 
-async def rows(url, name):
+async def both(url, task, texts, wanted, schema, system):
+    """The results and the time for a text: ours, and then the peer's."""
     async with await unbraid.load(url, context=1024) as engine:
-        bookings, extracting = await own(
-            unbraid.extract, engine, [*records.EMAILS], records.Booking
-        )
-        chances, choosing = await own(unbraid.choose, engine, [*records.TICKETS], records.LABELS)
+        ours = await own(task, engine, [*texts], wanted)
     peer = await load_peer(engine, model=url)
-    (objects, peer_extracting), (labels, peer_choosing) = [
-        await peers(peer, *job) for job in PEER_JOBS
-    ]
+    theirs = await peers(peer, texts, schema, system)
     await peer.close()
+    return *ours, *theirs
 
+
+def fields_right(values):
+    pairs = zip(values, records.EMAILS.values(), strict=True)
+    return sum(str(a) == str(b) for got, right in pairs for a, b in zip(got, right, strict=False))
+
+
+def labels_right(labels):
+    return sum(map(str.__eq__, labels, records.TICKETS.values()))
+
+
+async def extract(url, name):
+    system = f"Extract the booking as JSON with this schema: {json.dumps(BOOKING)}"
+    job = unbraid.extract, records.EMAILS, records.Booking, BOOKING, system
+    bookings, seconds, objects, peer_seconds = await both(url, *job)
+    keys = BOOKING["properties"]
     ours = fields_right(() if isinstance(one, Exception) else astuple(one) for one in bookings)
-    theirs = fields_right([one[key] for key in BOOKING["properties"]] for one in objects)
-    yield (
-        f"Fields right of {len(objects) * len(BOOKING['properties'])}, {name}",
-        ours,
-        theirs,
-        "",
-        "no fewer",
-    )
-    ours = labels_right(next(iter(one)) for one in chances)
-    theirs = labels_right(one["label"] for one in labels)
-    yield f"Labels right of {len(labels)}, {name}", ours, theirs, "", "no fewer"
-    for what, ours, theirs in (
-        ("record", extracting, peer_extracting),
-        ("label", choosing, peer_choosing),
-    ):
-        yield f"Time for a {what}, {name} (s)", ours, theirs, f"{theirs / ours:.1f}x", "2x"
+    theirs = fields_right([one[key] for key in keys] for one in objects)
+    yield f"Fields right of {len(objects) * len(keys)}, {name}", ours, theirs, "", "no fewer"
+    yield faster(f"Time for a record, {name} (s)", seconds, peer_seconds, "2x")
+
+
+async def choose(url, name):
+    system = f"Give the text's label as JSON. The labels: {json.dumps(records.LABELS)}"
+    job = unbraid.choose, records.TICKETS, records.LABELS, LABEL, system
+    results, seconds, objects, peer_seconds = await both(url, *job)
+    ours = labels_right(next(iter(one)) for one in results)
+    theirs = labels_right(one["label"] for one in objects)
+    yield f"Labels right of {len(objects)}, {name}", ours, theirs, "", "no fewer"
+    yield faster(f"Time for a label, {name} (s)", seconds, peer_seconds, "2x")

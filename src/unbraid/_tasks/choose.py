@@ -1,6 +1,6 @@
 """`choose`: the probability of each label for a text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, overload
 
@@ -8,12 +8,15 @@ from unbraid._decoding.labels import QUOTE, LabelMachine
 from unbraid._engine.engine import Engine
 from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._errors import GenerationError, UnbraidError, UsageError
-from unbraid._events import Error
+from unbraid._events import Error, Message
 from unbraid._parsing.writer import dumps
 from unbraid._tasks.batches import OnProgress, check_engine, for_texts
 from unbraid._templates.prompt import Prompt
 
 Labels = Iterable[str] | Mapping[str, str]
+_LABEL = "Label: "
+_MOST_EXAMPLES = 20
+"""With more labels than this, an example of each would take too much of the context."""
 
 
 @overload
@@ -63,10 +66,13 @@ class Chooser:
         subject = "image" if self.images else "text"
         job = f"Classify each {subject}. {self._instructions}".strip()
         job = "\n".join([f"{job} The labels are:", *lines])
-        messages = [{"role": "system", "content": job}, {"role": "user", "content": text}]
         if self.images:  # Images go first, so that they stay cached when the labels change.
             messages = [user_message(f"{job}\n\n{text}".strip(), self.images)]
-        start = f"This {subject} is best classified as {QUOTE}"
+            start = f"This image is best classified as {QUOTE}"
+        else:
+            messages = [{"role": "system", "content": job}, *self._examples()]
+            messages.append({"role": "user", "content": text})
+            start = _LABEL + QUOTE
         messages.append({"role": "assistant", "content": start})
         return self._engine.prompt(messages, enable_thinking=False, continue_final_message=True)
 
@@ -82,6 +88,13 @@ class Chooser:
         return dict(
             sorted(zip(self._labels, probabilities, strict=True), key=lambda pair: -pair[1])
         )
+
+    def _examples(self) -> Iterator[Message]:
+        """Each label as the answer to its description, or else a small model favours one."""
+        labels = self._shown()
+        for name, meaning in labels.items() if len(labels) <= _MOST_EXAMPLES else ():
+            yield {"role": "user", "content": meaning or name}
+            yield {"role": "assistant", "content": _LABEL + dumps(name)}
 
     def _shown(self) -> dict[str, str]:
         if not self._is_numbered:
