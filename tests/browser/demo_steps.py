@@ -120,3 +120,10 @@ def export(page):
 
 def drop(page, name, data, type="", kind="drop"):
     page.evaluate(TRANSFER, [kind, [{"name": name, "type": type, "bytes": list(data)}]])
+
+
+def confirm(page, name, *, agree):
+    """Press a button that asks first, and answer. The page asks a moment after the click."""
+    page.once("dialog", lambda dialog: dialog.accept() if agree else dialog.dismiss())
+    with page.expect_event("dialog"):
+        button(page, name).click()

@@ -9,6 +9,7 @@ from demo_steps import (
     PAUSE,
     articles,
     change_settings,
+    confirm,
     last_prompt,
     notices,
     reload,
@@ -70,10 +71,8 @@ def test_downloads_that_fail_or_are_cancelled(demo, model_host):
     assert model_host.requests[-1][1].startswith("bytes=")
 
     button(demo, "Model:").click()
-    demo.once("dialog", lambda dialog: dialog.dismiss())
-    button(demo, "Delete SmolLM2 135M").click()
-    demo.once("dialog", lambda dialog: dialog.accept())
-    button(demo, "Delete Qwen3 0.6B").click()
+    confirm(demo, "Delete SmolLM2 135M", agree=False)
+    confirm(demo, "Delete Qwen3 0.6B", agree=True)
     expect(row(demo, "cached")).to_have_text([re.compile("SmolLM2 135M")])
 
 

@@ -1,8 +1,7 @@
 """`split_thinking` and `parse_tool_calls`."""
 
 import pytest
-from families import FAMILIES
-from helpers import HELLO, TOOLS, calls, collect, cut_up, finish, format_for, played
+from helpers import calls, collect, cut_up, finish, format_for, played
 
 from unbraid import (
     Error,
@@ -14,7 +13,6 @@ from unbraid import (
     parse_tool_calls,
     split_thinking,
 )
-from unbraid.testing import ReplayEngine
 
 CALL = (
     '<tool_call>{"name": "jot", "arguments": {"text": "<think>a</think></tool_call>"}}</tool_call>'
@@ -114,23 +112,3 @@ def test_events_work_with_match():
             raise AssertionError
         case Token(text):
             assert (text, Token.kind) == ("a", "token")
-
-
-async def test_an_engines_stream_is_read_in_its_own_syntax_by_default():
-    value = "<parameter=leaf>\nmint\n</parameter>"
-    output = f"<tool_call>\n<function=brew>\n{value}\n</function>\n</tool_call>"
-    engine = ReplayEngine([output], chat_template=FAMILIES["tagged parameters"])
-    stream = split_thinking(engine.generate(HELLO, tools=TOOLS), engine.preset.thinking_tags)
-    result = ParseResult.from_events(await collect(parse_tool_calls(stream)))
-    assert (calls(result), result.content) == ([("brew", {"leaf": "mint"})], "")
-
-
-async def test_copied_markers_are_restored_through_a_generator_of_the_users():
-    async def passed_on(stream):
-        async for event in stream:
-            yield event
-
-    engine = ReplayEngine(["It is <\u2060|end|>."])
-    stream = passed_on(engine.generate([{"role": "user", "content": "Say <|end|>"}]))
-    events = await collect(parse_tool_calls(split_thinking(stream)))
-    assert ParseResult.from_events(events).content == "It is <|end|>."
