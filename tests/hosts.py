@@ -17,6 +17,8 @@ class Handler(SimpleHTTPRequestHandler):
         host = self.server
         host.requests.append((self.path, self.headers["Range"]))
         host.headers.append(self.headers)
+        # Dates are exact to a second, and a test may replace a file sooner than that.
+        del self.headers["If-Modified-Since"]
         path = Path(self.translate_path(self.path))
         if gate := host.gates.get(path.name):
             gate.wait()

@@ -27,6 +27,7 @@ def write_project(folder):
 
 
 def ask(page, question):
+    page.locator("#answer").evaluate("(answer) => answer.replaceChildren()")  # The last one.
     page.get_by_label("Question").fill(question)
     page.get_by_role("button", name="Ask").click()
     expect(page.locator("#answer")).not_to_be_empty(timeout=PATIENCE)

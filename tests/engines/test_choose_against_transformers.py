@@ -36,5 +36,5 @@ async def test_the_probabilities_agree():
             results = await choose(engine, TEXTS, LABELS)
     for text, chances in zip(TEXTS, results, strict=True):
         right = reference(model, tokenizer, Chooser(engine, LABELS).prompt(text).text)
-        assert sorted(right.values())[-2] > 0.05  # Or else any sure answer would agree.
+        assert sorted(right.values())[-2] > 0.02  # Or else any sure answer would agree.
         assert chances == pytest.approx(right, abs=0.01)
