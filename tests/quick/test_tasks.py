@@ -199,6 +199,13 @@ async def test_labels_that_the_model_would_not_think_of_are_still_compared():
     assert await choose(engine, "Hm.", ["no", "yes"]) == pytest.approx({"yes": 0.75, "no": 0.25})
 
 
+async def test_a_label_is_found_behind_a_likelier_token_that_only_starts_it():
+    others = {f"other{n}": 0.009 for n in range(100)}
+    engine = known({"": others | {"b": 0.01, "good": 0.003, "bad": 0.001}, "b": {"ad": 1e-9}})
+    chances = await choose(engine, "Hm.", ["good", "bad"])
+    assert chances == pytest.approx({"good": 0.75, "bad": 0.25})
+
+
 async def test_many_texts_share_their_instructions_and_use_every_slot():
     engine = known({"": {"yes": 0.6, "no": 0.2}}, slots=3)
     results = await choose(engine, list("abcde"), {"yes": "It agrees.", "no": ""})

@@ -18,7 +18,8 @@ from unbraid._templates.prompt import Prompt
 QUOTE = '"'
 _TOLERANCE = 0.005
 """The search ends when the open branches could move no probability by more than this."""
-_TOP_TOKENS = 64
+_TOP_TOKENS, _MOST_TOP_TOKENS = 64, 1024
+"""How many tokens a request lists at first, and if one that it left out could still matter."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class _Branch:
     """The probability that the model writes the start."""
     share: float = 1.0
     """The part of it that may go to these labels. It is less than 1 if other labels took some."""
+    counted: frozenset[bytes] = frozenset()
+    """The next tokens that an earlier request has listed."""
 
     @property
     def most(self) -> float:
@@ -72,10 +75,11 @@ def label_probabilities(
         except UnicodeDecodeError:
             return None
         rests = one_of(label.decode()[len(start) :] for label in branch.labels)
-        if not (token := (yield from attempt.peek(before + start, rests, _TOP_TOKENS))):
+        top = _MOST_TOP_TOKENS if branch.counted else _TOP_TOKENS
+        if not (token := (yield from attempt.peek(before + start, rests, top))):
             return None
         branches += tally.split(branch, token)
-    tally.share_out(branch for branch in branches if branch.share == 1)
+    tally.share_out(branch for branch in branches if not branch.counted)
     return (
         [probability / tally.total for probability in tally.found.values()] if tally.total else None
     )
@@ -106,22 +110,30 @@ class _Tally:
         probabilities = {
             one.bytes: math.exp(one.logprob) for one in (token, *token.top) if one.bytes
         }
-        branches, reached = [], set()
+        branches, completed, begun = [], set(), set()
         for piece, probability in probabilities.items():
-            start, going_on = branch.start + piece, []
-            for label in branch.labels:
-                if self._completes(start, label):
+            start = branch.start + piece
+            ended = [label for label in branch.labels if self._completes(start, label)]
+            going_on = [one for one in branch.labels if one.startswith(start) and one not in ended]
+            completed.update(ended)
+            begun.update(going_on)
+            if piece not in branch.counted:
+                for label in ended:
                     self.found[label] += branch.probability * probability
-                    reached.add(label)
-                elif label.startswith(start):
-                    going_on.append(label)
-            if going_on:
-                branches.append(_Branch(start, tuple(going_on), branch.probability * probability))
-                reached.update(going_on)
-        others = tuple(label for label in branch.labels if label not in reached)
-        if others and reached:  # Their next tokens are less likely than any that was listed.
+                if going_on:
+                    branches.append(
+                        _Branch(start, tuple(going_on), branch.probability * probability)
+                    )
+        # A short list may hold "b" and lack "bad". After a long one, only the labels that no listed
+        # token starts are left, and the constraint finds their likeliest token.
+        settled = completed | begun if branch.counted else completed
+        others = tuple(label for label in branch.labels if label not in settled)
+        if others and (completed or begun):  # What is not listed is less likely than what is.
             share = min(min(probabilities.values()) * len(others), 1 - sum(probabilities.values()))
-            branches.append(_Branch(branch.start, others, branch.probability, max(share, 0)))
+            counted = branch.counted.union(probabilities)
+            branches.append(
+                _Branch(branch.start, others, branch.probability, max(share, 0), counted)
+            )
         return branches
 
     def share_out(self, branches: Iterable[_Branch]) -> None:
