@@ -31,6 +31,10 @@ def _unknown_fields(value):
         yield from _unknown_fields(item)
 
 
+def answering(**json_schema):
+    return {"type": "json_schema", "json_schema": {"name": "answer", **json_schema}}
+
+
 async def whole(client, messages, **request):
     create = client.chat.completions.with_raw_response.create
     return valid(ChatCompletion, (await create(model="any", messages=messages, **request)).text)

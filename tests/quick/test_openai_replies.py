@@ -2,6 +2,7 @@
 
 import json
 import random
+from typing import Literal
 
 import openai
 import pydantic
@@ -9,13 +10,15 @@ import pytest
 from families import FAMILIES
 from helpers import HELLO, TOOLS, format_for, tool
 from openai.types import Completion, Model
-from openai_checks import both_ways, calls_in, chunks, event_data, refusal, valid, whole
+from openai_checks import answering, both_ways, calls_in, chunks, event_data, refusal, valid, whole
 
 import unbraid
-from unbraid import Error, ToolCall, Usage
+from unbraid import Engine, Error, Preset, ToolCall, Usage
+from unbraid._backends.protocol import ModelInfo
+from unbraid._decoding.requests import Chunk
 from unbraid._parsing.writer import Writer
 from unbraid.openai import client
-from unbraid.testing import ReplayEngine, ScriptedEngine
+from unbraid.testing import TEMPLATE, ReplayEngine, ScriptedEngine
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The SDK says so of text completions.
 
@@ -25,10 +28,7 @@ class Rating(pydantic.BaseModel):
     why: str
 
 
-RATING = {
-    "type": "json_schema",
-    "json_schema": {"name": "rating", "schema": Rating.model_json_schema()},
-}
+RATING = answering(schema=Rating.model_json_schema())
 GOOD_RATING, BAD_RATING = (json.dumps({"stars": stars, "why": "Fine tea."}) for stars in (4, 12))
 
 
@@ -259,6 +259,58 @@ async def test_a_refused_answer_is_never_sent():
     assert (choice.message.content, choice.finish_reason) == (GOOD_RATING, "stop")
 
 
+class Cup(pydantic.BaseModel):
+    leaf: Literal["green", "mint"]
+    notes: list[str] | None
+    litres: float
+    is_hot: bool
+    refill: "Cup | None"
+
+
+CUP = '{"leaf": "mint", "notes": ["Fresh."], "litres": 0.25, "is_hot": true, "refill": null}'
+
+
+@pytest.mark.parametrize(
+    ("wanted", "output", "is_early"),
+    [
+        ({"type": "json_object"}, CUP, True),
+        (answering(schema=Cup.model_json_schema()), CUP, True),
+        (RATING, GOOD_RATING, False),
+        (answering(schema={"items": {"type": ["integer", "null"]}}), "[10, 20, 30]", False),
+        (answering(schema={"items": {"enum": [10, 20]}}), "[10, 20, 10]", False),
+        (
+            answering(schema={"anyOf": [{"type": "string", "format": "date"}]}),
+            '"2027-01-31"',
+            False,
+        ),
+    ],
+)
+async def test_an_answer_is_streamed_unless_it_could_be_refused(wanted, output, is_early):
+    sent = await chunks(scripted(output), HELLO, response_format=wanted)
+    texts = [text for chunk in sent if (text := chunk.choices[0].delta.content)]
+    assert ("".join(texts), len(texts) > 1) == (output, is_early)
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_whatever_a_model_means_a_streamed_answer_is_not_withdrawn(seed):
+    rng = random.Random(seed)
+    output = CUP
+    for _ in range(3):
+        at = rng.randrange(len(output))
+        wrong = rng.choice(['"', "7", "}", ', "leaf": "green"', "null", "\\", "<think>"])
+        output = output[:at] + wrong + output[at + rng.randrange(6) :]
+    wanted = answering(schema=Cup.model_json_schema())
+    choice = await answer(output, response_format=wanted, max_tokens=150)
+    if choice.finish_reason != "length":
+        assert Cup.model_validate_json(choice.message.content, strict=True)
+
+
+async def test_a_refused_call_may_be_followed_by_a_streamed_answer():
+    tools = [tool("brew", "leaf", leaf={"not": {"const": 7}})]
+    choice = await answer(WRONG, CUP, tools=tools, response_format={"type": "json_object"})
+    assert (choice.message.content, choice.message.tool_calls) == (CUP, None)
+
+
 async def test_json_mode_and_text_mode():
     choice = await answer('Sure: {"tea": true}', response_format={"type": "json_object"})
     assert json.loads(choice.message.content) == {"tea": True}
@@ -296,11 +348,25 @@ async def test_an_answer_that_is_cut_off_ends_with_length():
 
 async def test_an_answer_that_stays_wrong_is_an_error():
     schema = {"type": "object", "required": ["stars"], "properties": {"stars": {"not": {}}}}
-    wanted = {"type": "json_schema", "json_schema": {"name": "never", "schema": schema}}
+    wanted = answering(schema=schema)
     create = scripted(*['{"stars": 1}'] * 3).chat.completions.create
     stream = create(model="any", messages=HELLO, response_format=wanted, stream=True)
     deltas, error = await until_it_fails(stream)
     assert "schema" in error.message and not any(delta.content for delta in deltas)
+
+
+async def test_a_streamed_answer_that_breaks_its_constraint_is_an_error():
+    class IgnoresGrammars:
+        async def complete(self, request):
+            meant = CUP if "does not fit" in request.text else "Tea, I think."
+            yield Chunk(meant.removeprefix(request.written), Usage())
+
+    engine = Engine(IgnoresGrammars(), ModelInfo(TEMPLATE, 4096), Preset("model"))
+    create = client(engine).chat.completions.create
+    request = {"model": "any", "messages": HELLO, "response_format": {"type": "json_object"}}
+    assert (await create(**request)).choices[0].message.content == CUP
+    _, error = await until_it_fails(create(**request, stream=True))
+    assert "schema" in error.message
 
 
 async def test_a_failure_in_mid_reply_is_an_error():

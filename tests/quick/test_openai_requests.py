@@ -10,7 +10,7 @@ import pytest
 from helpers import HELLO, TOOLS, collect
 from openai.types import completion_create_params as text_params
 from openai.types.chat import completion_create_params as chat_params
-from openai_checks import refusal, whole
+from openai_checks import answering, refusal, whole
 
 from unbraid import Engine, Preset, Usage, UsageError
 from unbraid._backends.llama import LlamaBackend
@@ -48,10 +48,6 @@ class Model:
 def allowed(mode, name):
     tools = [{"type": "function", "function": {"name": name}}]
     return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
-
-
-def answering(**json_schema):
-    return {"type": "json_schema", "json_schema": {"name": "answer", **json_schema}}
 
 
 def picture(url):

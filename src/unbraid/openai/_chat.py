@@ -9,6 +9,7 @@ from unbraid._tools.answer import Answer
 from unbraid._tools.toolset import tools_by_name
 from unbraid.openai._chat_choice import ChatChoice
 from unbraid.openai._completion import Completion, Kind
+from unbraid.openai._early_answers import is_never_refused
 from unbraid.openai._errors import Json, invalid, unsupported
 from unbraid.openai._parameters import MAX_TOP_LOGPROBS, Parameters, blaming, sampling_options
 
@@ -58,11 +59,12 @@ def chat_completion(engine: Engine, parameters: Parameters) -> Completion:
             return engine.respond(messages, **options, **sampling)
 
     has_logprobs = options["logprobs"] is not None
-    # Text that outlives a refused attempt would spoil a JSON answer, or not match the logprobs.
-    holds_text = options["schema"] is not None or (has_logprobs and bool(options["tools"]))
-    completion.add_prompt(
-        [(ChatChoice(holds_text, has_logprobs), partial(respond, one)) for one in choices]
-    )
+    if is_json := options["schema"] is not None:
+        holds_text = not (completion.is_streamed and is_never_refused(options["schema"]["schema"]))
+    else:  # Words that stayed from a refused attempt would not match the logprobs.
+        holds_text = has_logprobs and bool(options["tools"])
+    new_choice = partial(ChatChoice, holds_text, is_json, has_logprobs)
+    completion.add_prompt([(new_choice(), partial(respond, one)) for one in choices])
     return completion
 
 

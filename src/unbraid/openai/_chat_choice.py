@@ -2,8 +2,9 @@
 
 The engine may withdraw an attempt with `retry`, but OpenAI's stream has no way to take anything
 back. So what a program would act on is sent only once it stands: a call when it is whole and valid,
-and a structured answer when it has been checked. Prose and reasoning are sent as they come, and
-those of a refused attempt stay in the reply, streamed or whole.
+and a structured answer when it has been checked, or as it comes if no check can refuse it. Prose
+and reasoning are sent as they come, and those of a refused attempt stay in the reply, streamed or
+whole.
 """
 
 import json
@@ -15,11 +16,12 @@ from unbraid.openai._errors import Json, failed, from_event
 
 
 class ChatChoice:
-    """One choice of a chat completion."""
+    """One choice of a chat completion. With `holds_text`, its text is sent once it stands."""
 
-    def __init__(self, holds_text: bool, has_logprobs: bool) -> None:
+    def __init__(self, holds_text: bool, is_json: bool, has_logprobs: bool) -> None:
         self.usage = Usage()
         self._holds_text = holds_text
+        self._is_json = is_json
         self._has_logprobs = has_logprobs
         self._has_begun = False
         self._content, self._reasoning = _Prose(), _Prose()
@@ -80,6 +82,9 @@ class ChatChoice:
                 self._invalid_calls.append(event)
             case "tool_call":  # No attempt is withdrawn after a valid call.
                 return [*self._release(), _piece({"tool_calls": [self._call(event)]})]
+            case "retry" if self._is_json and self._content.has_words:
+                # The backend has ignored the constraint. A second answer would spoil the JSON.
+                raise failed(event.reason)
             case "retry":
                 self._held, self._logprobs, self._invalid_calls = [], [], []
                 self._content.start_again()
@@ -139,6 +144,11 @@ class _Prose:
         self._written: list[str] = []
         self._last_sent = ""
         """The text of an earlier attempt, for as long as this one repeats it."""
+
+    @property
+    def has_words(self) -> bool:
+        """Whether this attempt has written more than white space."""
+        return any(piece.strip() for piece in self._written)
 
     def start_again(self) -> None:
         """Begin another attempt."""

@@ -46,12 +46,12 @@ class Completion:
             "created": int(time.time()),
             "model": model,
         }
-        self._is_streamed = parameters.take("stream", bool)
+        self.is_streamed = parameters.take("stream", bool)
         options = parameters.inside("stream_options")
         self._streams_usage = options.take("include_usage", bool)
         options.take("include_obfuscation", bool)  # It pads what crosses a network.
         options.finish()
-        if self._streams_usage and not self._is_streamed:
+        if self._streams_usage and not self.is_streamed:
             raise invalid("stream", "true, since stream_options are given", False)
         self._replies: list[tuple[Choice, Callable[[], Stream]]] = []
         self._prompt_readers: list[Choice] = []
@@ -63,7 +63,7 @@ class Completion:
 
     async def response(self) -> Json | Chunks:
         """The whole response, or its chunks."""
-        if self._is_streamed:
+        if self.is_streamed:
             return self._chunks()
         choices = []
         for index, (choice, start) in enumerate(self._replies):
