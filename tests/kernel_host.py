@@ -9,7 +9,8 @@ import wasmtime
 from unbraid._kernels import ggml
 from unbraid._kernels.replacements import with_kernels
 
-# The address type, whether relaxed SIMD is used, and whether it is read as ARM reads it.
+# The address type, whether relaxed SIMD is used, and whether it is read as the specification's
+# deterministic profile reads it, and not as this processor does.
 BUILDS = {
     "usual": ("i64", True, False),
     "usual, portable reading": ("i64", True, True),

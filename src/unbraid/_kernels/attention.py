@@ -35,7 +35,7 @@ _TILES = {1: 4, 2: 4, 3: 2, 4: 2}
 _LOWEST_HALF = -65504.0
 _LOWEST_SCORE = -1e30
 
-# Where the parts of a query's state are.
+# The offsets in a query's state, in bytes. `_MASK` holds the address of its row of the mask.
 _QUERY = 0
 _OUTPUT = _QUERY + 4 * LARGEST_HEAD
 _SCORES = _OUTPUT + 4 * LARGEST_HEAD
@@ -44,13 +44,15 @@ _SUM = _HIGHEST + 16
 _MASK = _SUM + 16
 _STATE_BYTES = _HIGHEST + 64
 
-# Where the parts of a chunk are.
+# The offsets in a chunk, in bytes.
 _CELLS = 0
 """The row of the cache for each key."""
 _GAPS = _CELLS + 4 * CHUNK
 """All bits are set for a key that does not exist."""
 _NO_MASK = _GAPS + 4 * CHUNK
+"""Zeros, which a query without a mask reads in place of one."""
 _PANEL = _NO_MASK + 2 * CHUNK
+"""The chunk's keys as floats, and later its values."""
 
 
 @dataclass(frozen=True)

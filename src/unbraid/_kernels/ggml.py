@@ -39,6 +39,8 @@ class Tensor:
         self._f = f
         self.address = address
         size = word_size(f)
+        # The fields are type, buffer, ne[4], nb[4], op, op_params[16], flags, src[10], view_src,
+        # view_offs and data. Each ne has 8 bytes, whatever the size of a pointer.
         self._operation = 6 * size + 32
         self._sources = self._operation + 72
         self.type = load("i32", address)

@@ -16,6 +16,7 @@ _FUNCTION_NAMES = 1
 _CALL = b"\x10"
 _CALLEE = re.compile(r"call <(.+?)>(?=[ )])")
 _PREAMBLE = 8
+"""The bytes of the magic number and the version."""
 
 
 class LinkError(Exception):
@@ -45,6 +46,8 @@ def _vector(items: Sequence[bytes]) -> bytes:
 
 
 class _Reader:
+    """Reads the values that `_number`, `_sized` and `_vector` write."""
+
     def __init__(self, data: bytes, position: int = 0) -> None:
         self.data, self.position = data, position
 

@@ -16,6 +16,7 @@ class Pin:
     """Its place in node_modules."""
     sha256: str
     word: str
+    """The type of its addresses: i64 or i32."""
     imported_functions: int
 
 
@@ -35,8 +36,10 @@ COMPAT = Pin(
 _PROMPT_SAVE = "server_slot::prompt_save"
 _JSON_DUMP = "nlohmann::json_abi_v3_12_0::basic_json<nlohmann::...>::dump"
 _REPLACE_BAD_BYTES = 1
+"""The number of `error_handler_t::replace` in nlohmann's JSON library."""
 _NODE_HOOK = Redirect("ggml_graph_compute_thread", callee="ggml_is_empty", to="compute node")
 _PARAMS_IN_FRAME = 8
+"""How many bytes above the stack pointer the hook's caller keeps its `ggml_compute_params`."""
 FLASH_ATTENTION = 74
 TAKEN_OVER = {FLASH_ATTENTION: attention.define} | {op.number: op.define for op in rows.OPERATIONS}
 """The operations that the hook computes, by their numbers in `ggml_op`."""
