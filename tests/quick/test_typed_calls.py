@@ -6,12 +6,15 @@ import sys
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
+import annotated_types
+import numpy as np
 import pydantic
 import pytest
+import typing_extensions
 from families import FAMILIES
-from helpers import HELLO
+from helpers import HELLO, finish
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, HttpUrl
 
 from unbraid import Chat, GenerationError, Tool, ToolCall, UsageError, format_chat
@@ -105,6 +108,8 @@ class Trip(BaseModel):
             '"2026-12-31"',
         ),
         (Annotated[str, AfterValidator(str.upper)], '"a"', "A", "1"),
+        (pydantic.constr(strip_whitespace=True, to_upper=True), '" a"', "A", "1"),
+        (annotated_types.LowerCase[str], '"a"', "a", '"A"'),
         (HttpUrl, '"https://example.com/"', HttpUrl("https://example.com/"), '"ftp://a"'),
         (
             Trip,
@@ -119,6 +124,24 @@ def test_pydantics_own_types_and_notes_hold(hint, text, value, wrong):
     assert repr(Answer(hint).value(text)) == repr(value)
     with pytest.raises(ValueError, match=r"\w"):
         Answer(hint).value(wrong)
+
+
+def test_a_result_may_hold_numpys_values():
+    def measure():
+        return {"count": np.int64(2000), "values": np.arange(2000)}
+
+    result = finish(Tool(measure).run(ToolCall("1", "measure", {})))
+    assert json.loads(result.content) == {"count": 2000, "values": list(range(2000))}
+
+
+def test_the_types_of_typing_extensions_are_read():
+    class Visit(typing_extensions.TypedDict):
+        day: typing_extensions.ReadOnly[date]
+
+    item = TypeVar("item")
+    pair = typing_extensions.TypeAliasType("pair", tuple[item, item], type_params=(item,))
+    visits = Answer(pair[Visit]).value('[{"day": "2027-01-30"}, {"day": "2027-01-31"}]')
+    assert visits == ({"day": date(2027, 1, 30)}, {"day": date(2027, 1, 31)})
 
 
 def test_an_aware_datetime_needs_its_offset():

@@ -79,8 +79,10 @@ def test_arguments_are_checked_and_arrive_as_their_types(hint, given, received, 
     "notes",
     [
         "Args:\n    leaf (str): The kind\n        of tea.\n\nReturns:\n    A cup.",
+        "Keyword Args:\n    leaf: The kind of tea.",
         ":param leaf: The kind\n    of tea.\n:returns: A cup.",
         "Parameters\n----------\nleaf : str\n    The kind of tea.",
+        "Parameters\n----------\nherb, leaf : str\n    The kind of tea.",
     ],
 )
 def test_the_docstring_describes_the_tool_and_its_parameters(notes):
@@ -94,6 +96,29 @@ def test_the_docstring_describes_the_tool_and_its_parameters(notes):
         "leaf": {"type": "string", "description": "The kind of tea."},
         "cups": {"type": "integer"},
     }
+
+
+def test_only_the_hints_that_the_model_is_shown_have_to_resolve():
+    def find(colour: "Colour", shop: "Database") -> "Table": ...  # noqa: F821
+
+    tool = Tool(functools.partial(find, shop=None))
+    assert tool.parameters["properties"] == {"colour": {"type": "string", "enum": ["red"]}}
+    with pytest.raises(UsageError, match=r"cannot be resolved.*Database"):
+        Tool(find)
+
+
+def test_a_class_and_an_object_that_can_be_called_are_tools():
+    class Painter:
+        def __init__(self, colour: Colour):
+            self.colour = colour
+
+        def __call__(self, coats: int):
+            """Paint the wall."""
+
+    assert Tool(Painter).parameters["properties"]["colour"]["enum"] == ["red"]
+    shown = Tool(Painter(Colour.RED)).definition["function"]
+    assert shown["description"] == "Paint the wall."
+    assert shown["parameters"]["properties"] == {"coats": {"type": "integer"}}
 
 
 def test_results_are_text_or_json():

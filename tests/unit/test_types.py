@@ -1,11 +1,26 @@
 """Dates, decimals and other everyday types, as parameters and as answers."""
 
 import json
-from dataclasses import dataclass, field
+import os
+from collections import OrderedDict, abc, deque
+from dataclasses import InitVar, dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from pathlib import PurePosixPath
-from typing import Annotated, NamedTuple, TypedDict
+from enum import IntEnum
+from pathlib import Path, PurePosixPath
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Final,
+    Generic,
+    Literal,
+    NamedTuple,
+    NewType,
+    Required,
+    TypedDict,
+    TypeVar,
+)
 from uuid import UUID
 
 import pytest
@@ -35,6 +50,38 @@ class Weight:
 @dataclass
 class Price:
     amount: Decimal
+
+
+class Floor(IntEnum):
+    GROUND = 0
+
+
+T = TypeVar("T")
+
+
+@dataclass
+class Page(Generic[T]):
+    items: list[T]
+
+
+@dataclass
+class Diary(Page[date], Generic[T]):
+    owner: T
+
+
+@dataclass
+class Length:
+    metres: Final[int]
+    scale: InitVar[int]
+    unit: ClassVar[str] = "m"
+
+    def __post_init__(self, scale):
+        self.metres *= scale
+
+
+class Visit(TypedDict, total=False):
+    day: "Required[date]"
+    guests: int
 
 
 def tool_for(hint):
@@ -76,6 +123,20 @@ SOUND = [
     (Point, '{"x": 1.10}', Point(Decimal("1.10"))),
     (Point, "[1.10, 2]", Point(Decimal("1.10"), 2)),
     (dict[date, list[Decimal]], '{"2027-01-31": [1.0]}', {date(2027, 1, 31): [Decimal("1.0")]}),
+    (dict[int, str], '{"-12": "a"}', {-12: "a"}),
+    (dict[Floor, int], '{"0": 4}', {Floor.GROUND: 4}),
+    (dict[Any, Any], '{"a": 1}', {"a": 1}),
+    (OrderedDict[str, int], '{"a": 1}', OrderedDict(a=1)),
+    (abc.Set[int], "[1]", {1}),
+    (deque[Decimal], "[1.10]", deque([Decimal("1.10")])),
+    (list[Annotated[int, {"maximum": 3}]], "[3]", [3]),
+    (Literal[1, True], "true", True),
+    (NewType("Due", NewType("Day", date)), '"2027-01-31"', date(2027, 1, 31)),
+    (os.PathLike[str], '"a.txt"', Path("a.txt")),
+    (Page[Decimal], '{"items": [1.10]}', Page([Decimal("1.10")])),
+    (Diary[int], '{"items": ["2027-01-31"], "owner": 7}', Diary([date(2027, 1, 31)], 7)),
+    (Length, '{"metres": 2, "scale": 3}', Length(2, 3)),
+    (Visit, '{"day": "2027-01-31"}', {"day": date(2027, 1, 31)}),
     (str | date, '"2027-01-31"', date(2027, 1, 31)),
     (date | datetime, '"2027-01-31T00:00"', datetime(2027, 1, 31)),
     (Decimal | None, "1.10", Decimal("1.10")),
@@ -123,7 +184,9 @@ def test_a_value_arrives_as_its_type(hint, text, value):
         (Weight | Price, '{"amount": "1,5"}', r"^answer.amount must be a number, with"),
         (Annotated[Decimal, {"multipleOf": 0.01}], "0.015", "multiple of 0.01"),
         (tuple[int, int], "[1, 2, 3]", "less than or equal to 2"),
-        (dict[date, int], '{"today": 1}', "named"),
+        (dict[date, int], '{"today": 1}', "has the key 'today', which must be a date"),
+        (list[dict[int, int] | None], '[{"1.5": 1}]', r"^answer\[0\] has the key '1.5'"),
+        (int, "12345678901234567890.0", "no point and no exponent"),
     ],
 )
 def test_a_wrong_value_is_written_out_and_refused_and_not_bent(hint, text, reason):
@@ -282,6 +345,47 @@ def test_a_tool_takes_a_name_and_a_description():
             Tool(lambda: 1, **wrong)
 
 
-def test_keys_must_be_written_as_strings():
-    with pytest.raises(UsageError, match="keys are strings"):
-        Answer(dict[int, str])
+@pytest.mark.parametrize(
+    ("hint", "cause"),
+    [(dict[float, str], "keys are strings"), ([str], "no JSON form"), (Page, "~T has no JSON")],
+)
+def test_a_hint_that_json_cannot_hold_is_named(hint, cause):
+    with pytest.raises(UsageError, match=cause):
+        Answer(hint)
+
+
+def test_a_qualifier_counts_in_a_hint_that_is_a_string():
+    assert Answer(Visit).schema["required"] == ["day"]
+
+
+def test_only_the_listed_keys_of_a_mapping_can_be_written():
+    state = State.of(Json.of(Answer(dict[Literal["tea", "milk"], int]).schema))
+    assert state.after('{"milk": 1}').may_end and not state.after('{"salt"')
+
+
+def test_recursive_classes_of_one_name_stay_apart():
+    def chain(kind):
+        @dataclass
+        class Link:
+            value: kind
+            rest: "Link | None" = None
+
+        return Link
+
+    text = '[{"value": 1, "rest": {"value": 2}}, {"value": "a", "rest": {"value": "b"}}]'
+    numbers, words = Answer(tuple[chain(int), chain(str)]).value(text)
+    assert (numbers.rest.value, words.rest.value) == (2, "b")
+
+
+def test_an_alias_may_hold_itself():
+    class TypeAliasType:
+        """What `type Nest = date | list[Nest]` makes from Python 3.12 on."""
+
+        __name__ = "Nest"
+
+        @property
+        def __value__(self):
+            return date | list[self]
+
+    day = date(2027, 1, 31)
+    assert Answer(TypeAliasType()).value(f'["{day}", ["{day}"]]') == [day, [day]]

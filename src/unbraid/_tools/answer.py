@@ -34,12 +34,17 @@ class Answer:
         """The `Answer` for a schema or a type. One that is already made is returned as it is."""
         return wanted if isinstance(wanted, Answer) else cls(wanted)
 
+    def decoded(self, text: str) -> Any:
+        """The plain value of a JSON text, not yet checked. A decimal is a string of its digits."""
+        data = json.loads(text)
+        if self._has_decimals:
+            return json.loads(quote_decimals(text, self.schema, self.schema))
+        return data
+
     def value(self, text: str) -> Any:
         """The value that the model wrote. A `ValueError` says why it does not fit."""
         try:
-            data = json.loads(text)
-            if self._has_decimals:
-                data = json.loads(quote_decimals(text, self.schema, self.schema))
+            data = self.decoded(text)
             if problem := self._check.problem(data, "answer"):
                 raise ValueError(problem)
             return self._shape.convert(data)

@@ -89,6 +89,15 @@ def _compile(schema: str) -> Callable[[Any], object]:
             with self.l("if len({}) == {}:", failures, len(options), optimize=False):
                 self.l("raise none_fits({})", failures)
 
+        def generate_property_names(self) -> None:
+            """Say which key is wrong, and why."""
+            key = f"{self._variable}_key"
+            name = f"{self._variable_name} has the key {{{key}!r}}, which"
+            self.create_variable_is_dict()
+            with self.l("for {} in {variable} if {variable}_is_dict else ():", key):
+                self.generate_func_code_block(self._definition["propertyNames"], key, name, True)
+                self.l("pass")
+
         def generate_format(self) -> None:
             """Check the formats that become Python values, and say how each is written."""
             if not is_own_format(self._definition):

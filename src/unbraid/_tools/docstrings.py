@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection
 
 _SECTION = re.compile(
-    r"^(?:(?:Args|Arguments|Attributes|Parameters|Returns|Yields|Raises)(?::\s*$|\n-{3,})"
+    r"^(?:(?:(?:Keyword )?(?:Args|Arguments)|Attributes|Parameters|Returns|Yields|Raises)"
+    r"(?::\s*$|\n-{3,})"
     r"|:(?:param|i?var|returns?)\b)",
     re.MULTILINE,
 )
@@ -24,7 +25,7 @@ def read_docstring(text: str, names: Collection[str]) -> tuple[str, dict[str, st
         styles = (
             rf"(?P<indent>):(?:param|i?var) (?:\S+ )?{key}:(.*)",
             rf"(?P<indent>[ \t]+){key}(?: \(.*?\))?:(.*)",
-            rf"(?P<indent>){key}(?: ?:.*)?()$",
+            rf"(?P<indent>)(?:\w+, )*{key}(?:, \w+)*(?: ?:.*)?()$",
         )
         matches = (re.search(f"^{style}{_MORE}", text[start:], re.MULTILINE) for style in styles)
         if match := next(filter(None, matches), None):

@@ -1,6 +1,7 @@
 """The values that JSON writes as strings: their schemas, and how their text is read."""
 
 import operator
+import os
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
@@ -50,6 +51,10 @@ def string_type(hint: Any) -> tuple[Schema, Callable[[Any], Any]] | None:
         return {"type": "string", "format": "uuid"}, hint
     if "pathlib.PurePath" in bases:
         return {"type": "string", "format": "path", "minLength": 1}, hint
+    if hint is os.PathLike:
+        from pathlib import Path
+
+        return string_type(Path)
     return None
 
 

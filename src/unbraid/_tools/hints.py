@@ -1,28 +1,36 @@
 """Turns type hints into JSON Schema, and JSON values back into the hinted types."""
 
-import dataclasses
 import enum
 import inspect
+import json
 import types
-import typing
-from collections import abc
+from collections import OrderedDict, abc, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 from unbraid._errors import UsageError
 from unbraid._parsing.decimals import has_decimals
 from unbraid._parsing.schemas import Schema, json_type, types_of
-from unbraid._tools.annotations import BOUNDS, default_of, is_field_info, keywords_of
+from unbraid._tools.annotations import BOUNDS, keywords_of
 from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_class
+from unbraid._tools.fields import Field, fields_of, unqualified, with_arguments
 from unbraid._tools.formats import string_type
 from unbraid._tools.validators import adapted, is_pydantic_class, needs_pydantic
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
-_LISTS = (list, abc.Sequence, abc.Iterable, abc.Collection)
-_DICTS = (dict, abc.Mapping)
+_ARRAYS: dict[Any, Callable[[Any], Any]] = {
+    **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection), list),
+    **dict.fromkeys((abc.Set, abc.MutableSet), set),
+    **{kind: kind for kind in (list, tuple, set, frozenset, deque)},
+}
+"""The types that are written as arrays, each with the class of its value."""
+_OBJECTS = {dict: dict, abc.Mapping: dict, abc.MutableMapping: dict, OrderedDict: OrderedDict}
+_INTEGER_KEY = {"type": "string", "pattern": "^(0|-?[1-9][0-9]*)$"}
+_EXACT_INTEGERS = 2**53
+"""A float holds every integer below this."""
 
 
 @dataclass(frozen=True)
@@ -33,34 +41,15 @@ class Shape:
     convert: Callable[[Any], Any] = lambda value: value
 
 
-@dataclass(frozen=True)
-class Field:
-    """A parameter, or a member of a record."""
-
-    hint: Any
-    required: bool
-    description: str = ""
-    default: Callable[[], Any] | None = None
-    """Makes the value when it is left out, where the function or class would not."""
-
-    @classmethod
-    def of(cls, hint: Any, default: Any, required: bool, description: str = "") -> "Field":
-        """The field for a hint and a default, either of which may hold pydantic's `Field`."""
-        if is_field_info(default):
-            hint, required = Annotated[hint, default], True
-        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
-        make = next(filter(None, map(default_of, notes[::-1])), None) if required else None
-        return cls(hint, required and not make, description, make)
-
-
 class Shapes:
     """Builds the shapes of one tool or answer, which share their definitions."""
 
     def __init__(self) -> None:
         self._definitions: Schema = {}
-        self._open: dict[Any, list[Shape]] = {}
-        """The classes being described. A class's list gets its shape, for fields that recur."""
-        self._recursive: set[Any] = set()
+        self._open: list[tuple[Any, list[Shape]]] = []
+        """The hints that are being described, each with a list that will get its shape."""
+        self._recursive: list[Any] = []
+        """The hints that hold themselves, and so need a definition."""
 
     def whole(self, shape: Shape) -> Shape:
         """The shape, with the definitions that it refers to."""
@@ -89,21 +78,27 @@ class Shapes:
 
     def of(self, hint: Any) -> Shape:
         """The shape of a type hint."""
-        hint = type(None) if hint is None else getattr(hint, "__supertype__", hint)
+        hint = type(None) if hint is None else hint
         origin, arguments = get_origin(hint) or hint, get_args(hint)
-        if type(hint).__name__ == "TypeAliasType":
-            return self.of(hint.__value__)
+        if isinstance(hint, list | dict | set):  # This is a value, such as [str].
+            raise _no_json_form(hint)
+        if isinstance(hint, NewType):
+            return self.of(hint.__supertype__)
+        if type(origin).__name__ == "TypeAliasType":
+            return self._named(hint, lambda: self.of(with_arguments(origin.__value__, hint)))
         if hint in (Any, object, inspect.Parameter.empty):
             return Shape({})
-        if origin in (Required, NotRequired):
-            return self.of(arguments[0])
+        if (inner := unqualified(hint)) is not hint:
+            return self.of(inner)
         if origin is Annotated:
             return self._annotated(hint)
-        if formatted := string_type(hint):
+        if formatted := string_type(origin):
             return Shape(*formatted)
-        if hint in _SCALARS:
+        if origin in _SCALARS:
             schema = {"type": _SCALARS[hint]}
-            return Shape(schema, hint) if hint in (int, float) else Shape(schema)
+            if hint is int:
+                return Shape(schema, _integer)
+            return Shape(schema, float) if hint is float else Shape(schema)
         if origin is Literal:
             return _choice(arguments)
         if isinstance(hint, enum.EnumMeta):
@@ -112,15 +107,14 @@ class Shapes:
             return self._union([self.of(one) for one in arguments])
         if origin is tuple and arguments and arguments[-1] is not ...:
             return _fixed([self.of(one) for one in arguments], lambda *items: items)
-        if origin in (*_LISTS, set, frozenset, tuple):
+        if origin in _ARRAYS:
             item = self.of(arguments[0] if arguments else Any)
-            build = list if origin in _LISTS else origin
             return Shape(
                 {"type": "array", "items": item.schema},
-                lambda value: build(map(item.convert, value)),
+                lambda value: _ARRAYS[origin](map(item.convert, value)),
             )
-        if origin in _DICTS:
-            return self._mapping(*(arguments or (str, Any)))
+        if origin in _OBJECTS:
+            return self._mapping(_OBJECTS[origin], *(arguments or (str, Any)))
         return self._class(hint)
 
     def _annotated(self, hint: Any) -> Shape:
@@ -139,15 +133,32 @@ class Shapes:
                 schema = schema | {"anyOf": [one | bounds for one in schema["anyOf"]]}
         return Shape(schema, shape.convert)
 
-    def _mapping(self, key_hint: Any, item_hint: Any) -> Shape:
-        key, item = self.of(key_hint), self.of(item_hint)
-        if "string" not in types_of(key.schema, key.schema):
-            raise UsageError(f"JSON's keys are strings, so they cannot be of the type {key_hint!r}")
-        schema = {"type": "object", "additionalProperties": item.schema or True}
+    def _mapping(self, build: Callable[[Any], Any], key_hint: Any, item_hint: Any) -> Shape:
+        key, item = self._key(key_hint), self.of(item_hint)
+        schema: Schema = {"type": "object", "additionalProperties": item.schema or True}
+        if "enum" in key.schema:  # As properties, the keys are shown to the model and constrained.
+            properties = dict.fromkeys(key.schema["enum"], item.schema)
+            schema |= {"properties": properties, "additionalProperties": False}
+        elif key.schema not in ({}, {"type": "string"}):
+            schema["propertyNames"] = key.schema
         return Shape(
-            schema if key_hint is str else schema | {"propertyNames": key.schema},
-            lambda value: {key.convert(name): item.convert(one) for name, one in value.items()},
+            schema,
+            lambda value: build(
+                {key.convert(name): item.convert(one) for name, one in value.items()}
+            ),
         )
+
+    def _key(self, hint: Any) -> Shape:
+        """The shape of a mapping's key, which JSON writes as a string even if it is a number."""
+        key = self.of(hint)
+        if values := key.schema.get("enum"):
+            by_name = {one if isinstance(one, str) else json.dumps(one): one for one in values}
+            return Shape({"enum": list(by_name)}, lambda name: key.convert(by_name[name]))
+        if key.schema == {"type": "integer"}:
+            return Shape(_INTEGER_KEY, int)
+        if key.schema and "string" not in types_of(key.schema, key.schema):
+            raise UsageError(f"JSON's keys are strings, so they cannot be of the type {hint!r}")
+        return key
 
     def _union(self, shapes: list[Shape]) -> Shape:
         @cache
@@ -181,21 +192,31 @@ class Shapes:
             schema = dict(hint.model_json_schema())
             self._definitions |= schema.pop("$defs", {})
             return Shape(schema, getattr(hint, "model_validate", lambda value: hint(**value)))
-        if hint in self._open:
-            self._recursive.add(hint)
-            finished = self._open[hint]
-            return Shape(
-                {"$ref": f"#/$defs/{hint.__name__}"}, lambda value: finished[0].convert(value)
-            )
-        self._open[hint] = []
-        shape = self._described_record(hint)
-        self._open.pop(hint).append(shape)
+        if (fields := fields_of(hint)) is None:
+            raise _no_json_form(hint)
+        return self._named(hint, lambda: self._described_record(get_origin(hint) or hint, fields))
+
+    def _named(self, hint: Any, describe: Callable[[], Shape]) -> Shape:
+        """The shape of a class or an alias. Inside itself, that is a reference to a definition."""
+        finished = next((shapes for other, shapes in self._open if other == hint), None)
+        if finished is not None:
+            if hint not in self._recursive:
+                self._recursive.append(hint)
+            reference = {"$ref": f"#/$defs/{self._definition_name(hint)}"}
+            return Shape(reference, lambda value: finished[0].convert(value))
+        self._open.append((hint, []))
+        shape = describe()
+        self._open.pop()[1].append(shape)
         if hint in self._recursive:
-            self._definitions[hint.__name__] = shape.schema
+            self._definitions[self._definition_name(hint)] = shape.schema
         return shape
 
-    def _described_record(self, hint: Any) -> Shape:
-        fields = _fields(hint)
+    def _definition_name(self, hint: Any) -> str:
+        """The hint's name, with a number if another one has that name too."""
+        namesakes = [one for one in self._recursive if one.__name__ == hint.__name__]
+        return f"{hint.__name__}{namesakes.index(hint) or ''}"
+
+    def _described_record(self, hint: Any, fields: dict[str, Field]) -> Shape:
         description, notes = read_class(hint, fields)
         shape = self.record(fields, hint)
         properties = shape.schema["properties"]
@@ -229,41 +250,15 @@ def _changes(value: Any, shape: Shape) -> bool:
     return json_type(value) not in (types if isinstance(types, list) else [types])
 
 
-def hints_of(owner: Any) -> dict[str, Any]:
-    """The type hints of a function or class."""
-    try:
-        names = {owner.__name__: owner} if isinstance(owner, type) else None
-        return typing.get_type_hints(owner, localns=names, include_extras=True)
-    except NameError as error:
-        raise UsageError(
-            f"a type hint cannot be resolved ({error}); define it in the module"
-        ) from None
+def _integer(value: float) -> int:
+    """JSON Schema counts 2.0 and 1e30 as integers, but the second has lost digits as a float."""
+    if isinstance(value, float) and abs(value) >= _EXACT_INTEGERS:
+        raise ValueError("so large an integer must be written with no point and no exponent")
+    return int(value)
 
 
-def _fields(hint: Any) -> dict[str, Field]:
-    if typing.is_typeddict(hint):
-        return {
-            name: Field.of(
-                one, None, name in hint.__required_keys__ and get_origin(one) is not NotRequired
-            )
-            for name, one in hints_of(hint).items()
-        }
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = hints_of(hint)
-        return {
-            field.name: Field.of(
-                hints[field.name],
-                field.default,
-                field.default is field.default_factory,  # Both are MISSING.
-                field.metadata.get("description", ""),
-            )
-            for field in dataclasses.fields(hint)
-            if field.init
-        }
-    if isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields"):
-        hints, defaults = hints_of(hint), getattr(hint, "_field_defaults", {})
-        return {name: Field(hints.get(name, Any), name not in defaults) for name in hint._fields}
-    raise UsageError(
+def _no_json_form(hint: Any) -> UsageError:
+    return UsageError(
         f"the type {hint!r} has no JSON form; use str, int, float, bool, Decimal, date, datetime, "
         "time, timedelta, UUID, Path, Literal, Enum, list, tuple, dict, a union, a dataclass, a "
         "TypedDict or a pydantic model"
@@ -276,4 +271,6 @@ def _choice(members: abc.Sequence[Any]) -> Shape:
         raise UsageError(f"the choices {values!r} are not all strings, numbers or booleans")
     kinds = set(map(json_type, values))
     schema = {"type": kinds.pop()} if len(kinds) == 1 else {}
-    return Shape({**schema, "enum": values}, lambda value: members[values.index(value)])
+    # To Python, True equals 1.
+    by_value = {(isinstance(v, bool), v): one for v, one in zip(values, members, strict=True)}
+    return Shape({**schema, "enum": values}, lambda value: by_value[isinstance(value, bool), value])

@@ -60,6 +60,8 @@ def _plain(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):
         return value.model_dump()
+    if hasattr(value, "tolist"):  # NumPy's own text for an array leaves out its middle.
+        return value.tolist()
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, date | time):

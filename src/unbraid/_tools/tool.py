@@ -12,7 +12,8 @@ from unbraid._events import ToolCall, ToolResult
 from unbraid._parsing.schemas import as_function
 from unbraid._tools.checks import Check
 from unbraid._tools.docstrings import read_docstring
-from unbraid._tools.hints import Field, Shape, Shapes, hints_of
+from unbraid._tools.fields import Field, parameter_hints, resolving_hints
+from unbraid._tools.hints import Shape, Shapes
 from unbraid._tools.results import awaited, result_of
 from unbraid._tools.validators import reason_for
 
@@ -93,19 +94,17 @@ def _describe(function: Callable[..., Any]) -> tuple[dict[str, Any], Shape]:
     bound = function.keywords if isinstance(function, functools.partial) else {}
     name = getattr(named, "__name__", type(named).__name__)
     try:
-        hints = hints_of(
-            named if inspect.isroutine(named) or inspect.isclass(named) else type(named).__call__
-        )
-        parameters = [
-            one
-            for one in inspect.signature(function).parameters.values()
-            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD) and one.name not in bound
-        ]
+        with resolving_hints():
+            parameters = [
+                one
+                for one in inspect.signature(function).parameters.values()
+                if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD) and one.name not in bound
+            ]
+            names = [one.name for one in parameters]
+            hints = parameter_hints(named, names)
         if any(one.kind is one.POSITIONAL_ONLY for one in parameters):
             raise UsageError("it has a positional-only parameter, and arguments come by name")
-        description, notes = read_docstring(
-            inspect.getdoc(named) or "", [one.name for one in parameters]
-        )
+        description, notes = read_docstring(_docstring(named), names)
         fields = {
             one.name: Field.of(
                 hints.get(one.name, Any),
@@ -120,3 +119,9 @@ def _describe(function: Callable[..., Any]) -> tuple[dict[str, Any], Shape]:
         return {"name": name, "description": description, "parameters": shape.schema}, shape
     except ValueError as error:
         raise UsageError(f"The function {name} cannot be a tool: {error}.") from None
+
+
+def _docstring(function: Any) -> str:
+    """An object that can be called may have its docstring on its class or on its `__call__`."""
+    call = type(function).__call__
+    return inspect.getdoc(function) or (inspect.isfunction(call) and call.__doc__) or ""

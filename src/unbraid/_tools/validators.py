@@ -11,6 +11,8 @@ from unbraid._tools.annotations import BOUNDS
 from unbraid._tools.docstrings import read_class
 from unbraid._tools.formats import DATETIME, DECIMAL
 
+_BEYOND_SCHEMAS = ("max_digits", "decimal_places", "strip_whitespace", "to_lower", "to_upper")
+
 
 def is_pydantic_class(hint: Any) -> bool:
     """Whether this is a class of pydantic's, and leaves its schema to pydantic."""
@@ -25,7 +27,8 @@ def needs_pydantic(note: Any) -> bool:
     """Whether a note in `Annotated` asks for something that JSON Schema cannot say."""
     return (
         hasattr(note, "__get_pydantic_core_schema__")
-        or any(getattr(note, name, None) is not None for name in ("max_digits", "decimal_places"))
+        or any(getattr(note, name, None) is not None for name in _BEYOND_SCHEMAS)
+        or type(note).__name__ == "Predicate"
         or not all(isinstance(getattr(note, name, None), int | float | None) for name in BOUNDS)
         or any(map(needs_pydantic, getattr(note, "metadata", ())))
     )
