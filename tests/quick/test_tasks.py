@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
@@ -101,6 +102,21 @@ async def test_a_stream_gives_partial_objects_and_then_the_value():
     assert {one.get("count") for one in partial} == {None, 25}
     with pytest.raises(GenerationError, match="cut off"):
         await collect(extract_stream(ScriptedEngine([TEA]), "Tea.", Order, max_tokens=2))
+
+
+async def test_a_partial_value_keeps_the_digits_of_a_decimal():
+    values = await collect(extract_stream(ScriptedEngine(["[19.90, 5]"]), "Tea.", list[Decimal]))
+    assert ["19.90"] in values and str(values[-1][0]) == "19.90"
+
+
+async def test_instructions_are_shown_if_there_are_any():
+    engine = ScriptedEngine(["1", "1"])
+    for instructions in ("Count the cups.", None):
+        await extract(engine, "Tea.", int, instructions=instructions)
+    instructed, plain = engine.prompts
+    assert instructed != plain == instructed.replace(" Count the cups.", "")
+    with pytest.raises(UsageError, match="instructions must be a string"):
+        await extract(engine, "Tea.", int, instructions=["Count."])
 
 
 async def test_leaving_a_stream_of_values_stops_it_though_a_variable_holds_it():

@@ -28,6 +28,13 @@ def checked_text(text: Any) -> str:
     return text
 
 
+def checked_instructions(instructions: Any) -> str:
+    """The instructions, or an empty string for none."""
+    if not isinstance(instructions, str | None):
+        raise UsageError(f"instructions must be a string; got {type(instructions).__name__}.")
+    return instructions or ""
+
+
 async def for_texts(
     engine: Engine, texts: str | Iterable[str], job: Job[T], on_progress: OnProgress | None
 ) -> T | list[T | UnbraidError]:

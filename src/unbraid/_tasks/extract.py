@@ -7,9 +7,15 @@ from typing import Any, TypeVar, overload
 from unbraid._engine.engine import Engine
 from unbraid._engine.messages import Part, checked_images, image_parts, user_message
 from unbraid._engine.response import Response
-from unbraid._errors import UnbraidError
+from unbraid._errors import UnbraidError, UsageError
 from unbraid._streams import Stream
-from unbraid._tasks.batches import OnProgress, check_engine, checked_text, for_texts
+from unbraid._tasks.batches import (
+    OnProgress,
+    check_engine,
+    checked_instructions,
+    checked_text,
+    for_texts,
+)
 from unbraid._tasks.partial import partial_value
 from unbraid._tools.answer import Answer
 
@@ -75,7 +81,7 @@ async def _growing_values(
                 written = ""
             elif event.kind == "token":
                 written += event.text
-                if (value := partial_value(written)) not in (None, shown):
+                if (value := partial_value(written, extractor.answer.decoded)) not in (None, shown):
                     yield (shown := value)
     yield (await response).value
 
@@ -83,12 +89,17 @@ async def _growing_values(
 class _Extractor:
     """Extracts one type from any text. The schema starts the prompt, so it is read only once."""
 
-    def __init__(self, engine: Engine, type: Any, instructions: str = "", **options: Any) -> None:
+    def __init__(
+        self, engine: Engine, type: Any, instructions: str | None = None, **options: Any
+    ) -> None:
         check_engine(engine)
         self._engine = engine
-        self._instructions = instructions
-        self._options = {"temperature": 0, "enable_thinking": False, **options}
-        self._options["schema"] = Answer(type)
+        self._instructions = checked_instructions(instructions)
+        self.answer = Answer(type)
+        if "schema" in options:
+            raise UsageError("extract has no option 'schema'. Give the schema as its type.")
+        defaults = {"temperature": 0, "enable_thinking": False}
+        self._options: dict[str, Any] = {**defaults, **options, "schema": self.answer}
         engine.demands(**self._options)  # A wrong option fails the call, and not each text.
 
     def response(self, text: str, images: Sequence[Part], slot: int | None) -> Response:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 _STRING = r'"(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*+'
@@ -9,12 +10,14 @@ _PIECE = re.compile(rf'(?P<string>{_STRING})(?P<end>"?)|[\[\]{{}},:]')
 _CLOSERS = {"[": "]", "{": "}"}
 
 
-def partial_value(text: str) -> Any:
+def partial_value(text: str, decode: Callable[[str], Any] = json.loads) -> Any:
     """The members so far, with the start of an open string. None if there is nothing yet.
 
     A number is left out until it has ended, since 1 is not the start of 15 as "Os" is of "Oslo".
     """
-    closers, whole, ending, expects_key = "", 0, "", False
+    # The text up to `whole` is valid JSON once `ending` is added to it.
+    whole, ending = 0, ""
+    closers, expects_key = "", False
     for piece in _PIECE.finditer(text):
         mark = piece.group()
         if piece["string"]:
@@ -31,6 +34,6 @@ def partial_value(text: str) -> Any:
         if mark != ":":
             whole, ending = piece.end() - (mark == ","), closers
     try:
-        return json.loads(text[:whole] + ending)
+        return decode(text[:whole] + ending)
     except ValueError:
         return None
