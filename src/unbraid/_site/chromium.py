@@ -20,14 +20,18 @@ _NAMES = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 )
+# Chromium runs a heap profiler in a few tabs that it picks at random. The profiler can crash such a
+# tab by reading past the end of the stack that Pyodide runs on. This flag turns it off, and so
+# would --disable-features, but that would replace Playwright's own list.
+_NO_HEAP_PROFILER = "--enable-benchmarking"
 
 
 def launch_options(playwright: Playwright) -> dict[str, Any]:
-    """Options for Playwright's launch. $UNBRAID_CHROME and $UNBRAID_CHROME_FLAGS override them."""
+    """Options for Playwright's launch. $UNBRAID_CHROME names the browser, if it is set."""
     path = os.environ.get("UNBRAID_CHROME") or _find(playwright) or _install(playwright)
     return {
         "executable_path": path,
-        "args": shlex.split(os.environ.get("UNBRAID_CHROME_FLAGS", "")),
+        "args": [_NO_HEAP_PROFILER, *shlex.split(os.environ.get("UNBRAID_CHROME_FLAGS", ""))],
     }
 
 
