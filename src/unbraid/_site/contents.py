@@ -16,8 +16,8 @@ Contents = dict[str, Path | bytes]
 _PYODIDE = ("pyodide.mjs", "pyodide.js", "pyodide.asm.mjs", "pyodide.asm.wasm")
 _STATUS = "unbraid/status.js"
 LOCK = "pyodide/pyodide-lock.json"
-OFFLINE = REGISTER, MANIFEST = "unbraid/register.js", "unbraid/version.json"
-"""The addresses that a bundle adds."""
+REGISTER = "unbraid/register.js"
+MANIFEST = "unbraid/version.json"
 
 
 def platform(model_names: Iterable[str] = (), packages: Sequence[str] = ()) -> Contents:
@@ -70,7 +70,7 @@ def pages(
     else:
         lock = (beside or {}).get(LOCK, b'{"packages": {}}')
         packages = json.loads(bytes_of(lock))["packages"]
-        selection = select(page, {*(beside or ()), _STATUS, *OFFLINE}, packages, output)
+        selection = select(page, {*(beside or ()), _STATUS, REGISTER, MANIFEST}, packages, output)
         report(selection)
     prepared = {
         name: markup.prepared(name, selection.files[name].read_bytes()) for name in selection.pages

@@ -29,7 +29,8 @@ class _Prologue(HTMLParser):
         super().__init__()
         self.opens_document = False
         body = page.removeprefix(codecs.BOM_UTF8)
-        # One character for each byte. The parser fails on a malformed `<![`, so it is shown a tag.
+        # Latin-1 has one character for each byte, so a position in the text is one in the bytes.
+        # The parser raises on a malformed `<![`, so a tag of the same length takes its place.
         with suppress(_Ended):
             self.feed(body.decode("latin-1").replace("<![", "<b "))
         line, column = self.getpos()
@@ -81,7 +82,8 @@ def prepared(name: str, page: bytes) -> bytes:
 def with_registration(page: bytes) -> tuple[bytes, str]:
     """A prepared page that also starts the service worker, and the stamp that it is known by.
 
-    Anything else is returned as it is, with no stamp.
+    The stamp is a hash in the script's tag. The worker goes by it if a host adds to the page.
+    Anything but a prepared page is returned as it is, with no stamp.
     """
     stamp = digest(page)
     script = rf'\g<0>\n<script src="\1unbraid/register.js" data-unbraid-stamp="{stamp}"></script>'

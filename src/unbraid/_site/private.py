@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(
     (.*\.)?env | .*\.env\..* | id_(rsa|dsa|ecdsa|ed25519).*
     | .*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfstate|tfvars)
     | (.*[-_.])?(secrets?|credentials?|passwords?|api[-_]?keys?|service[-_]?account)
-      ([-_][^.]*)?((\..*)?\.(json|toml|ya?ml|txt|csv|ini|cfg|conf|py))?
+      ([-_][^.]*)?((\..*)?\.(json|toml|ya?ml|txt|csv|ini|cfg|conf|py|js))?
     | (.*[-_.])?token(\.(json|txt))?
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -24,16 +24,18 @@ _KEY_SEARCH_BYTES = 1 << 16
 
 
 def folder_problem(folder: Path, is_linked: bool = False) -> str:
-    """Why a folder is left out, or "". If a page links into `node_modules`, that is allowed."""
-    if folder.name.startswith("."):
+    """Why a folder is left out, or "". If a page links into it, a suspicious name is allowed."""
+    if folder.name.startswith(".") and folder.name != ".well-known":
         return "is hidden"
     if (folder / RECORD).exists() or (folder / "unbraid/version.json").exists():
         return "is a bundle"
     if (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir():
         return "is a Python environment"
-    if folder.name in ("venv", "site-packages", "node_modules", "__pycache__") and not is_linked:
+    if is_linked:
+        return ""
+    if folder.name in ("venv", "site-packages", "node_modules", "__pycache__"):
         return "holds installed or cached files"
-    return ""
+    return _name_problem(folder)
 
 
 def file_problem(file: Path, is_linked: bool = False) -> str:
@@ -47,4 +49,8 @@ def file_problem(file: Path, is_linked: bool = False) -> str:
         return ""
     if file.name.endswith(("~", ".bak", ".orig", ".swp")):
         return "is a backup"
-    return "may hold secrets" if _SECRET_NAME.fullmatch(file.name) else ""
+    return _name_problem(file)
+
+
+def _name_problem(path: Path) -> str:
+    return "may hold secrets" if _SECRET_NAME.fullmatch(path.name) else ""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -37,6 +38,8 @@ class Role(Enum):
     """It is no address, but a package that the site's Pyodide must have."""
     SERVICE_WORKER = auto()
     """A script registers it as a service worker."""
+    UNREADABLE_CONFIG = auto()
+    """It is no address, but a config whose addresses could not be read."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,9 @@ class Reference:
 
 
 HTML = (".html", ".htm")
+_SCRIPTS = ("script", "py-script", "mpy-script")
 _LINKS = {"src", "href", "xlink:href", "poster", "background", "service-worker"}
-_PROSE = {"alt", "aria-label", "class", "download", "id", "name", "placeholder", "title"}
+_NEVER_ADDRESSES = {"alt", "aria-label", "class", "download", "id", "name", "placeholder", "title"}
 _CALLS = {
     **dict.fromkeys(("fetch", "pyfetch", "open_url", "importScripts"), Role.REQUEST),
     **dict.fromkeys(("Worker", "SharedWorker", "PyWorker"), Role.REQUEST),
@@ -58,6 +62,9 @@ _CALLS = {
 _FILE_NAME = re.compile(r"[^\n<>?#]{0,500}\.\w{1,12}([?#].*)?")
 # In a srcset, an address runs to the next space, and its descriptors to the next comma.
 _CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,|\s[^,]*|$)")
+_STRING_TEXT = ("string_fragment", "string_content", "escape_sequence")
+_SUBSTITUTIONS = ("interpolation", "template_substitution")
+_ESCAPED_PUNCTUATION = re.compile(r"""\\(['"`/\\])""")
 
 
 @lru_cache(maxsize=1024)
@@ -90,7 +97,7 @@ def _in_html(root: LexborNode | None) -> Iterator[Reference]:
             yield from _in_style(element.text())
         elif element.tag in ("py-config", "mpy-config"):
             yield from _in_config(element.text())
-        elif element.tag in ("script", "py-script", "mpy-script"):
+        elif element.tag in _SCRIPTS:
             yield from _in_script_element(element)
         elif element.tag == "template":
             yield from _in_html(element.template_fragments()[0])
@@ -98,7 +105,7 @@ def _in_html(root: LexborNode | None) -> Iterator[Reference]:
 
 def _in_attribute(element: LexborNode, name: str, value: str) -> Iterable[Reference]:
     tag = element.tag or ""
-    if name == "config" or (name == "src" and tag.endswith("py-config")):
+    if (name == "config" and tag in _SCRIPTS) or (name == "src" and tag.endswith("py-config")):
         is_address = re.fullmatch(r"[^{=]*\.(json|toml)(\?\S*)?", value)
         return [Reference(value, Role.CONFIG)] if is_address else _in_config(value)
     if name in _LINKS or (tag, name) == ("object", "data"):
@@ -113,7 +120,7 @@ def _in_attribute(element: LexborNode, name: str, value: str) -> Iterable[Refere
         return _in_javascript(value)
     if (tag, name) == ("meta", "content"):  # A refresh, or an image for previews.
         value = re.sub(r"(?i)^\d+\s*;\s*url=", "", value).strip("'\"")
-    return () if name in _PROSE else _in_string(value)
+    return () if name in _NEVER_ADDRESSES else _in_string(value)
 
 
 def _in_script_element(element: LexborNode) -> Iterable[Reference]:
@@ -155,23 +162,29 @@ def _in_string(text: str) -> list[Reference]:
     return as_mentions([Reference(text)])
 
 
-def _in_code(language: Language, pieces: Query, text: str) -> Iterator[Reference]:
+def _in_code(language: Language, strings: Query, text: str) -> Iterator[Reference]:
     tree = Parser(language).parse(text.encode())
-    for piece in QueryCursor(pieces).captures(tree.root_node).get("piece", []):
-        string, value = piece.parent, _text_of(piece)
-        assert string and string.parent
-        is_whole = not any(
-            part.type in ("interpolation", "template_substitution") for part in string.children
-        )
-        callee = _callee_of(string) if is_whole else ""
+    for string in QueryCursor(strings).captures(tree.root_node).get("string", []):
+        assert string.parent
+        is_constant = not any(part.type in _SUBSTITUTIONS for part in string.children)
+        callee = _callee_of(string) if is_constant else ""
         role = _CALLS.get(callee) or _CALLS.get(callee.rpartition(".")[2])
-        if callee == "import" or string == string.parent.child_by_field_name("source"):
-            if value.startswith((".", "/")):  # Any other name is an import map's.
-                yield Reference(value)
-        elif role and _FILE_NAME.fullmatch(value):
-            yield Reference(value, role)
-        else:
-            yield from _in_string(value)
+        is_import = callee == "import" or string == string.parent.child_by_field_name("source")
+        for value in _constant_parts(string):
+            if is_import:
+                if value.startswith((".", "/")):  # Any other name is an import map's.
+                    yield Reference(value)
+            elif role:  # An address without an extension may be an API's, and so need no file.
+                yield Reference(value, role if _FILE_NAME.fullmatch(value) else Role.MENTION)
+            else:
+                yield from _in_string(value)
+
+
+def _constant_parts(string: Node) -> Iterator[str]:
+    """The text of a string, split where the code puts a value into it."""
+    for is_text, parts in groupby(string.children, lambda part: part.type in _STRING_TEXT):
+        if is_text:
+            yield _ESCAPED_PUNCTUATION.sub(r"\1", "".join(map(_text_of, parts)))
 
 
 def _callee_of(string: Node) -> str:
@@ -190,17 +203,17 @@ def _text_of(node: Node | None) -> str:
     return node.text.decode() if node and node.text else ""
 
 
-def _code_reader(grammar: object, piece: str) -> Callable[[str], Iterator[Reference]]:
+def _code_reader(grammar: object, string: str) -> Callable[[str], Iterator[Reference]]:
     language = Language(grammar)
-    return partial(_in_code, language, Query(language, f"({piece}) @piece"))
+    return partial(_in_code, language, Query(language, f"{string} @string"))
 
 
-_in_javascript = _code_reader(tree_sitter_javascript.language(), "string_fragment")
-_in_python = _code_reader(tree_sitter_python.language(), "string_content")
+_in_javascript = _code_reader(tree_sitter_javascript.language(), "[(string) (template_string)]")
+_in_python = _code_reader(tree_sitter_python.language(), "(string)")
 
 
 def _parsed(text: str) -> Any:
-    """JSON or TOML. Text that is neither names nothing; PyScript shows a config's syntax error."""
+    """The value of JSON or TOML text, or None if it is neither."""
     for parse in (json.loads, tomllib.loads):
         with suppress(ValueError):
             return parse(text)
@@ -219,6 +232,8 @@ def _in_data(text: str) -> Iterator[Reference]:
 
 def _in_config(text: str) -> Iterator[Reference]:
     config = _parsed(text)
+    if config is None:  # PyScript's own parser is laxer, and may accept it.
+        yield Reference(text, Role.UNREADABLE_CONFIG)
     with suppress(AttributeError, TypeError):  # PyScript shows what is wrong with its shape.
         interpreter = config.get("interpreter", "")
         yield Reference(interpreter.strip())

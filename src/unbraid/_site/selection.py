@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin
 
 from packaging.utils import canonicalize_name
@@ -21,7 +22,8 @@ from unbraid._site.references import (
 )
 
 SERVICE_WORKER = "service-worker.js"
-# Addresses are resolved as a browser would, on a site that is not at its host's root.
+# Addresses are resolved as a browser would, on a site in a subfolder of its host. No real folder is
+# named "/", so an address that climbs out of the site cannot come back into it.
 _HOST = "https://site.invalid/"
 _ROOT = f"{_HOST}%2F/"
 _LINKED = (Role.LINK, Role.CONFIG, Role.DATA)
@@ -69,6 +71,15 @@ def select(
     return selector.selection
 
 
+class _Unread(NamedTuple):
+    """A file whose references are still to be followed."""
+
+    name: str
+    page_base: str = _ROOT
+    """What addresses are relative to in the page that uses the file."""
+    is_config: bool = False
+
+
 class _Selector:
     def __init__(
         self,
@@ -81,15 +92,14 @@ class _Selector:
         self._folder, self._output = folder.resolve(), output and output.resolve()
         self._provided, self._packages = provided, packages
         self._roles: dict[str, set[Role]] = {}
-        self._pending: list[tuple[str, str, bool]] = []
-        """Files to read: the address, the base of the page that uses it, and if it is a config."""
+        self._pending: list[_Unread] = []
 
     def take_page(self, page: Path) -> None:
         for name in ("index.html", page.name):
             self.selection.files[name] = page
             self._roles[name] = {Role.LINK}
         self.selection.pages = {"index.html", page.name}
-        self._pending.append((page.name if _is_html(page.name) else "index.html", _ROOT, False))
+        self._pending.append(_Unread(page.name if _is_html(page.name) else "index.html"))
 
     def take_folder(self) -> None:
         for name in self._walk("", [self._folder]):
@@ -97,7 +107,7 @@ class _Selector:
         if problem := self.selection.left_out.get("index.html"):
             raise UsageError(f"{self._folder / 'index.html'} {problem}, and cannot be published.")
         self._roles["index.html"] = {Role.LINK}
-        self._pending += [(name, _ROOT, False) for name in self.selection.files if _is_html(name)]
+        self._pending += [_Unread(name) for name in self.selection.files if _is_html(name)]
 
     def _walk(self, prefix: str, ancestors: list[Path]) -> Iterator[str]:
         for path in sorted((self._folder / prefix).iterdir()):
@@ -143,9 +153,9 @@ class _Selector:
     def follow_references(self) -> None:
         files, seen = self.selection.files, set()
         while self._pending:
-            if (job := self._pending.pop()) not in seen:
-                seen.add(job)
-                self._read(*job)
+            if (unread := self._pending.pop()) not in seen:
+                seen.add(unread)
+                self._read(*unread)
         self.selection.pages |= {name for name in files if self._is_page(name)}
         if SERVICE_WORKER in files:
             self._note_service_worker(SERVICE_WORKER)
@@ -172,6 +182,9 @@ class _Selector:
         for reference in references:
             if reference.role is Role.PACKAGE:
                 self._check_package(name, reference.url)
+            elif reference.role is Role.UNREADABLE_CONFIG:
+                problem = "is neither JSON nor TOML, so the files that it lists were not looked for"
+                self.selection.warnings.add(f"The config in {name} {problem}.")
             elif reference.role is not Role.BASE:
                 self._follow(name, reference, base, page_base)
 
@@ -196,9 +209,9 @@ class _Selector:
             if not self._take(target, role in _LINKED):
                 self._warn(name, url, f"is left out: it {self.selection.left_out[target]}")
             elif can_name_files(target) or role is Role.CONFIG:
-                self._pending.append((target, page_base, role is Role.CONFIG))
+                self._pending.append(_Unread(target, page_base, role is Role.CONFIG))
         if found and re.match("/(?!/)", url):
-            self._warn(name, url, "works only at the root of a host. Leave out the first /")
+            self._warn(name, url, "works only at the root of a host. Make it relative")
         if found and role is Role.SERVICE_WORKER:
             self._note_service_worker(min(found))
         if "index.html" in found and self._is_index_hidden():
@@ -212,7 +225,8 @@ class _Selector:
         if not address.startswith(_ROOT):
             return ""
         path = unquote(re.split("[?#]", address.removeprefix(_ROOT))[0])
-        if path.startswith("/") or {".", ".."} & set(path.split("/")):  # They were escaped.
+        # Escapes such as %2e%2e get past urljoin, and must not lead out of the folder.
+        if path.startswith("/") or {".", ".."} & set(path.split("/")):
             return ""
         for name in (path, f"{path}/index.html".replace("//", "/").lstrip("/"), f"{path}.html"):
             if name in self._provided or name in self.selection.files:
@@ -234,6 +248,8 @@ class _Selector:
             )
 
     def _warn(self, name: str, what: str, problem: str) -> None:
+        if name == "index.html":  # A single page is published under this name as well as its own.
+            name = self.selection.files[name].name
         self.selection.warnings.add(f"{name} names {what}, which {problem}.")
 
 
