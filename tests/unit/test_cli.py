@@ -1,4 +1,4 @@
-"""`inspect`, `parse` and the care that `bundle` takes with folders."""
+"""The commands `inspect` and `parse`."""
 
 import io
 import json
@@ -7,9 +7,7 @@ import pytest
 from families import FAMILIES
 from helpers import TOOLS
 
-from unbraid import UsageError
 from unbraid._cli import main
-from unbraid._site import bundle
 
 SOURCE = FAMILIES["tagged parameters"]
 OUTPUT = "<think>Thé?</think><tool_call><function=brew><parameter=leaf>007</parameter></function>"
@@ -49,20 +47,3 @@ def test_inspect_reads_a_gguf_and_explains_other_files(starter, tmp_path, capsys
         (tmp_path / "x.gguf").write_bytes(data)
         assert main(["inspect", str(tmp_path / "x.gguf")]) == 1
         assert cause in capsys.readouterr().err
-
-
-def test_a_bundle_replaces_only_its_own_files(tmp_path):
-    bundle.write(tmp_path, {"index.html": b"<!doctype html><p>", "old.py": b""})
-    (tmp_path / "CNAME").write_text("mine")
-    bundle.write(tmp_path, {"index.html": b"<p>"})
-    assert not (tmp_path / "old.py").exists()
-    with pytest.raises(UsageError, match="CNAME was not written"):
-        bundle.write(tmp_path, {"CNAME": b""})
-    assert (tmp_path / "CNAME").read_text() == "mine"
-
-
-def test_a_foreign_folder_is_refused(tmp_path, capsys):
-    (tmp_path / "index.html").write_text("mine")
-    assert main(["bundle", str(tmp_path)]) == 1
-    assert "not empty" in capsys.readouterr().err
-    assert [path.name for path in tmp_path.iterdir()] == ["index.html"]

@@ -4,8 +4,9 @@ import httpx
 import pytest
 from sites import small_platform, write_files
 
+from unbraid import UsageError
 from unbraid._cli import main
-from unbraid._site import contents, markup, server
+from unbraid._site import bundle, contents, markup, server
 from unbraid._site.selection import select
 
 PEM = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "A" * 64
@@ -20,7 +21,7 @@ def bundled(tmp_path, monkeypatch, capsys):
     (tmp_path / "mine").mkdir()
     monkeypatch.chdir(tmp_path / "mine")
 
-    def bundle(page, files, folder="site"):
+    def run(page, files, folder="site"):
         site = write_files(tmp_path / "mine", files) / folder
         assert main(["bundle", folder, "--page", page]) == 0
         names = {path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()}
@@ -28,7 +29,7 @@ def bundled(tmp_path, monkeypatch, capsys):
         mine = {name for name in names if not name.startswith(ours)} - {"service-worker.js"}
         return mine, capsys.readouterr().out
 
-    return bundle
+    return run
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,9 @@ def bundled(tmp_path, monkeypatch, capsys):
         ("<script>p.innerHTML = `<img src='a.png'>`; fetch('b.csv')</script>", ["a.png", "b.csv"]),
         ('<script type=importmap>{"imports": {"a": "./lib/a.js"}}</script>', ["lib/a.js"]),
         ("<script src=node_modules/a/b.js></script>", ["node_modules/a/b.js"]),
-        ("<script type=py>await pyfetch('a.json')</script>", ["a.json"]),
+        ("<script type=py>\n    x = 1\n    await pyfetch('a.json')</script>", ["a.json"]),
+        (r"<script>fetch('it\'s.csv'); fetch('NEWS')</script>", ["it's.csv", "NEWS"]),
+        (r'<script type=py>show(f"<img src=\"a.png\">{name}")</script>', ["a.png"]),
         (PY.format("""config='{"files": {"{D}": "./lib", "{D}/a.py": ""}}'"""), ["lib/a.py"]),
         (
             PY.format("""config='{"packages": ["./a-1-py3-none-any.whl"]}'"""),
@@ -125,13 +128,16 @@ def test_nothing_is_taken_from_outside_the_folder(bundled, tmp_path, page):
 def test_what_is_missing_is_named(bundled):
     page = f"""<img src=gone.png><link href=a.css><script>fetch("gone.json"); log("a.b")</script>
     <img src=/root.png><a href=#top></a><a href=mailto:a@b.invalid></a><img src=//cdn.invalid/a.png>
-    <script src=pyscript/core.js></script><script type=py config='{CONFIG}'></script>"""
+    <script src=pyscript/core.js></script><script type=py config='{CONFIG}'></script>
+    <py-config>[files]\n./a.py = ""</py-config>"""
     files = {"my.html": page, "a.css": "p { background: url(lost.png) }", "root.png": ""}
     said = bundled("my.html", files)[1]
     assert [line for line in said.splitlines() if line.startswith("Warning")] == [
+        "Warning: The config in my.html is neither JSON nor TOML, so the files that it lists were "
+        "not looked for.",
         "Warning: a.css names lost.png, which was not found.",
         "Warning: my.html names /root.png, which works only at the root of a host. "
-        "Leave out the first /.",
+        "Make it relative.",
         "Warning: my.html names gone.json, which was not found.",
         "Warning: my.html names gone.png, which was not found.",
         "Warning: my.html names the package Num_Py, which is missing. Add --package Num_Py.",
@@ -142,10 +148,12 @@ def test_a_folder_keeps_its_secrets_and_says_so(bundled):
     private = {"py311/pyvenv.cfg": "", "venv/a.py": "", "node_modules/a.js": "", ".git/config": ""}
     private |= {"deploy": PEM, "google.json": PEM.replace("\n", "\\n"), "named.txt": PEM}
     names = "secrets.env .env prod.env.local id_rsa.pem id_ed25519 tls.KEY secrets.toml token.txt "
-    names += "credentials.json client_secret_1.apps.json api_key.txt index.html.bak"
+    names += "credentials.json client_secret_1.apps.json api_key.js index.html.bak "
+    names += "secrets/database.txt"
     private |= dict.fromkeys(names.split(), "")
     public = dict.fromkeys(["secret.png", "password.html", "env.js", "tokenizer.json"], "")
-    public["index.html"] = "<a href=named.txt></a><script>fetch('secrets.env')</script>"
+    public |= {".well-known/security.txt": "", "password/index.html": ""}
+    public["index.html"] = "<a href=named.txt><a href=password/><script>fetch('secrets.env')"
     published, said = bundled(".", private | public)
     assert published == public.keys()
     assert all(f"Left out {name.partition('/')[0]}" in said for name in private)
@@ -160,6 +168,23 @@ def test_a_bundle_inside_its_folder_is_updated_and_never_swallowed(bundled, tmp_
     published, said = bundled(".", {}, folder="out/other")
     assert published == {"index.html"}
     assert "Left out site/, which is a bundle." in said
+
+
+def test_a_bundle_replaces_only_its_own_files(tmp_path):
+    bundle.write(tmp_path, {"index.html": b"<!doctype html><p>", "old.py": b""})
+    (tmp_path / "CNAME").write_text("mine")
+    bundle.write(tmp_path, {"index.html": b"<p>"})
+    assert not (tmp_path / "old.py").exists()
+    with pytest.raises(UsageError, match="CNAME was not written"):
+        bundle.write(tmp_path, {"CNAME": b""})
+    assert (tmp_path / "CNAME").read_text() == "mine"
+
+
+def test_a_foreign_folder_is_refused(tmp_path, capsys):
+    (tmp_path / "index.html").write_text("mine")
+    assert main(["bundle", str(tmp_path)]) == 1
+    assert "not empty" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
 
 
 def test_a_sites_own_service_worker_is_kept(bundled, tmp_path):
@@ -214,6 +239,9 @@ def test_the_server_has_the_bundles_files_and_sees_edits(bundled, tmp_path):
         assert site.keys() == {*published, "unbraid/status.js"}
         assert httpx.get(f"{url}notes%20%231.txt").text == "a"
         assert httpx.get(f"{url}docs").headers["Location"] == "/docs/"
+        for agent, policy in {"Chrome/156": "credentialless", "Safari/605": "require-corp"}.items():
+            headers = httpx.get(url, headers={"User-Agent": agent}).headers
+            assert headers["Cross-Origin-Embedder-Policy"] == policy
         assert httpx.get(f"{url}a.env").status_code == 404
         write_files(tmp_path / "mine", {"new.txt": "b"})
         assert httpx.get(f"{url}new.txt").text == "b"

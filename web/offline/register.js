@@ -11,7 +11,8 @@
 
   const newest = (registration) => registration.installing ?? registration.waiting ?? registration.active;
 
-  // A scope has room for one worker. One that is still on the site is the page's own, and stays.
+  // A scope has room for only one worker. If another is registered and the host still has its
+  // script, then it is the site's own, and is left in place.
   async function isSitesOwn(url) {
     const response = await fetch(url, { method: "HEAD", cache: "no-store" });
     return response.ok && /javascript/.test(response.headers.get("Content-Type"));

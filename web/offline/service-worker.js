@@ -13,12 +13,17 @@ const DOWNLOADS = 4;
 const MODEL_START = 1 << 20;
 // Browsers insist on these types, and some hosts do not know them.
 const TYPES = { js: "text/javascript", mjs: "text/javascript", wasm: "application/wasm" };
+// Both policies isolate a page, but "require-corp" also blocks most images and scripts from other
+// hosts. It is kept for browsers that may not know the other, such as Safari.
+const agent = navigator.userAgent;
+const knowsCredentialless = agent.includes("Chrome/") || (agent.includes("Firefox/") && !agent.includes("Android"));
+const EMBEDDER_POLICY = knowsCredentialless ? "credentialless" : "require-corp";
 
 const urlOf = (name) => ROOT + name.split("/").map(encodeURIComponent).join("/");
 const keyOf = (name, { hash }) => `${urlOf(name)}?v=${hash}`;
 const stored = (key) => caches.match(key, { cacheName: CACHE });
 const put = async (key, response) => (await caches.open(CACHE)).put(key, response);
-const alone = (work) => navigator.locks.request(CACHE, work);
+const withLock = (work) => navigator.locks.request(CACHE, work);
 const within = (ms, promise) => Promise.race([promise, new Promise((giveUp) => setTimeout(giveUp, ms))]);
 
 // Manifests are kept under "current", under "coming" during an update, and under the id of each
@@ -34,7 +39,8 @@ async function hashOf(blob) {
   return [...new Uint8Array(digest, 0, 8)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-// Some hosts rewrite pages, so a page also passes if it has its stamp and is not cut short.
+// Some hosts rewrite pages. So a page also passes if it is not cut short and holds its stamp, which
+// is a hash that `unbraid bundle` wrote into it.
 async function isRight(body, { hash, size, stamp }) {
   if ((await hashOf(body)) === hash) return true;
   const text = stamp ? await body.text() : "";
@@ -66,13 +72,20 @@ async function store(name, file) {
 function needsCompat() {
   try {
     new WebAssembly.Memory({ address: "i64", initial: 1n });
-    return !WebAssembly.Suspending && !navigator.userAgent.includes("Firefox");
+    return !WebAssembly.Suspending && !agent.includes("Firefox");
   } catch {
     return true;
   }
 }
 
-// Large files that few pages and browsers need are optional: they are kept once they have been used.
+async function isStoredWhole({ files }) {
+  for (const [name, file] of Object.entries(files)) {
+    if (!file.optional && !(await stored(keyOf(name, file)))) return false;
+  }
+  return true;
+}
+
+// An optional file is stored only if this browser needs it, or used it in the previous version.
 async function storeAll(manifest, previous) {
   const wasUsed = (name) => previous?.files[name] && stored(keyOf(name, previous.files[name]));
   const pending = Object.entries(manifest.files);
@@ -126,8 +139,9 @@ async function askHost() {
   return { manifest, isAnotherSite: front !== "" && !front.includes("data-unbraid-stamp") };
 }
 
+// Makes a version the current one, once all of it is stored.
 function adopt(manifest) {
-  return alone(async () => {
+  return withLock(async () => {
     const current = await readManifest("current");
     await writeManifest("coming", manifest);
     for (const [name, model] of Object.entries(current ? manifest.models : {})) {
@@ -149,8 +163,12 @@ async function follow({ manifest, isAnotherSite }) {
   if (isAnotherSite) return retire();
   const current = await readManifest("current");
   if (!manifest || manifest.version === current?.version) return;
-  // A first visit has nothing to fall back on, so its files are stored as it asks for them.
-  await (current ? adopt(manifest) : writeManifest("current", manifest));
+  // Without a whole version to fall back on, the new one's files are stored as they are asked for.
+  if (!current) return writeManifest("current", manifest);
+  await adopt(manifest).catch(async (error) => {
+    if (await isStoredWhole(current)) throw error;
+    await writeManifest("current", manifest);
+  });
 }
 
 // unbraid 0.1.0 had a cache for each version.
@@ -173,7 +191,7 @@ async function tidy() {
 // Stores whatever the current version still lacks. Each page asks for this once it has loaded.
 async function complete() {
   if (!(await readManifest("current"))) await follow(await askHost());
-  await alone(async () => {
+  await withLock(async () => {
     const current = await readManifest("current");
     if (!current) throw new Error("unbraid/version.json is missing from the host.");
     await tidy();
@@ -183,8 +201,8 @@ async function complete() {
 
 // Requests
 
-// Gives the host's answer. A slow host or a long update holds the page up for a while only, and the
-// update then goes on behind it.
+// Brings the stored site up to date before a page is shown, and gives what askHost found. If the host
+// or the update is slow, this returns early, and the update goes on in the background.
 async function update(event) {
   const asking = askHost().catch(() => ({}));
   const following = asking.then(follow).catch((error) => console.warn(`The site was not updated. ${error.message}`));
@@ -242,7 +260,7 @@ async function respond(event) {
   if (!response.ok) return response;
   const headers = new Headers(response.headers);
   headers.set("Cross-Origin-Opener-Policy", "same-origin");
-  headers.set("Cross-Origin-Embedder-Policy", "require-corp");
+  headers.set("Cross-Origin-Embedder-Policy", EMBEDDER_POLICY);
   const type = TYPES[new URL(request.url).pathname.split(".").pop()];
   if (type) headers.set("Content-Type", type);
   return new Response(response.body, { status: response.status, headers });

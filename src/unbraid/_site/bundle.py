@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,8 +17,20 @@ from unbraid._site.contents import MANIFEST, REGISTER, Contents
 from unbraid._site.private import RECORD
 from unbraid._site.selection import SERVICE_WORKER
 
-_OPTIONAL = re.compile(r"unbraid/compat/|unbraid-[^/]*\.whl$")
+_OPTIONAL = re.compile(
+    r"""
+    unbraid/compat/.* | unbraid-[^/]*\.whl
+    | _headers | _redirects | CNAME | robots\.txt | web\.config
+    | (netlify|wrangler)\.toml | (firebase|vercel|staticwebapp\.config)\.json
+    """,
+    re.VERBOSE,
+)
+"""The files that a browser stores only once it has used them.
+
+Some are large and seldom needed. The others are for the host, which may change or not serve them.
+"""
 _MODEL_START = 1 << 20
+"""The same as MODEL_START in web/offline/service-worker.js."""
 # GitHub Pages must not run Jekyll on the files, nor Git change their line ends.
 _FOR_HOSTS = {".nojekyll": b"", ".gitattributes": b"* -text\n"}
 
@@ -56,19 +69,28 @@ def write(folder: Path, contents: Contents) -> None:
         if name not in owned and (folder / name).is_file():
             raise UsageError(f"{folder / name} was not written by `unbraid bundle`. Move it away.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / RECORD).write_text(json.dumps({"files": sorted({*owned, *contents})}))
-    for name in owned:
-        (folder / name).unlink(missing_ok=True)
-        for parent in Path(name).parents[:-1]:
-            with suppress(OSError):  # It is not empty.
-                (folder / parent).rmdir()
+    _record(folder, {*owned, *contents})  # If this run is interrupted, the next can clear up.
+    _delete(folder, owned)
     for name, source in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(source, bytes):
             (folder / name).write_bytes(source)
         else:
             shutil.copyfile(source, folder / name)
-    (folder / RECORD).write_text(json.dumps({"files": sorted(contents)}))
+    _record(folder, contents)
+
+
+def _record(folder: Path, names: Iterable[str]) -> None:
+    (folder / RECORD).write_text(json.dumps({"files": sorted(names)}))
+
+
+def _delete(folder: Path, names: Iterable[str]) -> None:
+    """Delete files, and the folders that this leaves empty."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):  # It is not empty.
+                (folder / parent).rmdir()
 
 
 def _is_inside(source: Path | bytes, folder: Path) -> bool:
@@ -87,7 +109,7 @@ def _with_service_worker(contents: Contents) -> Contents:
         stamp = ""
         if isinstance(source, bytes):
             contents[name], stamp = markup.with_registration(source)
-        notes = {"stamp": stamp, "optional": bool(_OPTIONAL.match(name))}
+        notes = {"stamp": stamp, "optional": bool(_OPTIONAL.fullmatch(name))}
         files[name] = _entry(contents[name]) | {key: note for key, note in notes.items() if note}
     version = digest(json.dumps([files, models]))
     manifest = {"application": "unbraid", "version": version, "files": files, "models": models}

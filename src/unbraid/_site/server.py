@@ -20,13 +20,15 @@ from unbraid._errors import UnbraidError
 from unbraid._site.contents import Contents
 from unbraid._site.references import HTML
 
-HEADERS = {
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Embedder-Policy": "require-corp",
-    "Cache-Control": "no-cache",
-}
 _STOP_SECONDS = 10
 _TYPES = {"js": "text/javascript", "mjs": "text/javascript", "wasm": "application/wasm"}
+
+
+def _headers_for(agent: str) -> dict[str, str]:
+    """The isolation headers, which web/offline/service-worker.js chooses in the same way."""
+    knows_credentialless = "Chrome/" in agent or ("Firefox/" in agent and "Android" not in agent)
+    policy = "credentialless" if knows_credentialless else "require-corp"
+    return {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": policy}
 
 
 @contextmanager
@@ -39,6 +41,8 @@ def serving(
     """
 
     def respond(request: Request) -> Response:
+        headers = _headers_for(request.headers.get("User-Agent", ""))
+        headers["Cache-Control"] = "no-cache"
         name = request.path_params["name"]
         name += "index.html" if not name or name.endswith("/") else ""
         name += ".html" if name not in contents() and f"{name}.html" in contents() else ""
@@ -46,15 +50,15 @@ def serving(
             if name.lower().endswith(HTML) or name not in contents():
                 refresh()
         except (UnbraidError, OSError) as error:
-            return PlainTextResponse(str(error), 500, HEADERS)
+            return PlainTextResponse(str(error), 500, headers)
         source = contents().get(name)
         if source is None and f"{name}/index.html" in contents():
-            return RedirectResponse(f"/{quote(name)}/", headers=HEADERS)
+            return RedirectResponse(f"/{quote(name)}/", headers=headers)
         if source is None or (isinstance(source, Path) and not source.is_file()):
-            return PlainTextResponse("Not found", 404, HEADERS)
+            return PlainTextResponse("Not found", 404, headers)
         kind = _TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
         # Starlette would add a charset, which would overrule the one that a page declares.
-        headers = HEADERS | {"Content-Type": kind or "application/octet-stream"}
+        headers["Content-Type"] = kind or "application/octet-stream"
         if isinstance(source, bytes):
             return Response(source, headers=headers)
         response = FileResponse(source, headers=headers)
