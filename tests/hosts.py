@@ -10,6 +10,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 EXPOSED = "Link, RateLimit, Retry-After, X-Error-Code"
+_POLL_SECONDS = 0.05
+"""How long a host may take to stop."""
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -33,12 +35,10 @@ class Handler(SimpleHTTPRequestHandler):
             with suppress(ConnectionError):
                 super().do_GET()
 
-    def fail(self, status, headers=None):
-        """Answer with an error, or "drop" the connection, or "hang"."""
-        if status == "hang":
-            self.server.stopped.wait(60)
-        elif status != "drop":
-            self.answer(status, headers)
+    def fail(self, status, headers=None, body=b""):
+        """Give this answer, or "drop" the connection."""
+        if status != "drop":
+            self.answer(status, headers, body)
 
     def answer(self, status, headers=None, body=b""):
         self.send_response(status)
@@ -129,8 +129,8 @@ class Host(ThreadingHTTPServer):
         """What the next requests get, as arguments of `fail`."""
         self.gates = {}
         """A request for a file of this name waits until its event is set."""
-        self.stopped = threading.Event()
         self.may_close = threading.Event()
+        """While this is clear, a model that is cut at `cut_at` stalls, and does not break off."""
         self.may_close.set()
 
     def hold(self, name):
@@ -141,7 +141,6 @@ class Host(ThreadingHTTPServer):
     def stop(self):
         for gate in self.gates.values():
             gate.set()
-        self.stopped.set()
         self.may_close.set()
         self.shutdown()
         self.server_close()
@@ -150,7 +149,7 @@ class Host(ThreadingHTTPServer):
 @contextmanager
 def static_host(folder, handler=Handler):
     host = Host(folder, handler)
-    threading.Thread(target=host.serve_forever, daemon=True).start()
+    threading.Thread(target=host.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
     try:
         yield host
     finally:

@@ -75,13 +75,14 @@ def test_a_failing_server_is_tried_again_after_longer_and_longer_waits(python, p
     assert waits_until(r"too many requests.*in \d+ seconds", (429, far_off)) == []
     assert waits_until("not found.*404", (404,)) == []
     page.evaluate("longestHurried = 20000")
-    assert waits_until("did not answer", *[("hang",)] * 3).count(20000) == 3
+    model_host.hold("page.gguf")
+    assert waits_until("did not answer").count(20000) == 3
 
 
 def test_bundled_models_load_by_their_listed_names(page, site, starter, tmp_path):
-    (tmp_path / "plain.gguf").symlink_to(starter)
-    (tmp_path / "mine.toml").write_text('source = "plain.gguf"\ncontext = 256')
-    platform = contents.platform([str(tmp_path / "plain.gguf"), str(tmp_path / "mine.toml")])
+    (plain := tmp_path / "plain #1.gguf").symlink_to(starter)
+    (tmp_path / "mine.toml").write_text(f'source = "{plain.name}"\ncontext = 256')
+    platform = contents.platform([str(plain), str(tmp_path / "mine.toml")])
     with server.serving(lambda: site | platform) as url:
         page.goto(f"{url}module_test.html")
         code = """import unbraid, unbraid.storage
@@ -91,7 +92,7 @@ for name in unbraid.storage.bundled_models():
         found.append((engine.preset.name, engine.context, await unbraid.storage.is_cached(name)))
 str(found)"""
         found = page.evaluate("async (code) => (await loadPyodide()).runPythonAsync(code)", code)
-    assert found == "[('plain', 4096, True), ('mine', 256, True)]"
+    assert found == "[('plain #1', 4096, True), ('mine', 256, True)]"
 
 
 RESTORE = """async ({ cache, database }) => {

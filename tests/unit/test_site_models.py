@@ -123,13 +123,13 @@ for model in map(obtain, sys.argv[1:]):
     assert done.stdout == "m-Q8_0 [103, 103]\nm-F16 [103]\n", done.stderr
 
 
-def test_a_site_tries_a_busy_server_again(starter, tmp_path, monkeypatch):
+def test_a_site_tries_a_busy_server_again_and_resumes_a_broken_download(tmp_path, monkeypatch):
     monkeypatch.setenv("UNBRAID_CACHE", str(tmp_path / "cache"))
-    with starter.open("rb") as stream:
-        (tmp_path / "m.gguf").write_bytes(stream.read(99))
+    (tmp_path / "m.gguf").write_bytes(data := b"GGUF" + bytes(range(95)))
     with static_host(tmp_path) as host:
-        host.failures = [(503,)]
-        assert models.obtain(f"{host.url}m.gguf").files[0].stat().st_size == 99
+        host.failures = [(503,), (200, {"Content-Length": 99}, data[:40])]
+        assert models.obtain(f"{host.url}m.gguf").files[0].read_bytes() == data
+    assert [wanted for _, wanted in host.requests] == [None, None, "bytes=40-"]
 
 
 @pytest.mark.parametrize(

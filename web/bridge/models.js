@@ -45,7 +45,7 @@ async function request(url, { signal, token, headers = {} }) {
     });
   } catch (error) {
     signal.throwIfAborted();
-    if (silence.signal.aborted) throw passing(`${url} did not answer in ${ANSWER_MS / 1000} seconds. Try again later.`, { tries: 2 });
+    if (silence.signal.aborted) throw passing(`${url} did not answer in ${ANSWER_MS / 1000} seconds. Try again later.`, { countsAs: 2 });
     throw passing(`${url} cannot be reached (${error.message}). Check the address, the connection, and that its server allows CORS.`);
   } finally {
     clearTimeout(timer);
@@ -87,14 +87,15 @@ function sleep(ms, signal) {
   });
 }
 
-// Tries again after ever longer waits. Getting further than ever before starts the count afresh.
+// Tries again after ever longer waits. The count of failures starts afresh whenever `progress` gives a
+// new highest value. An error may count as several failures, and may ask for a longer wait.
 async function retrying(work, signal, progress = () => 0) {
   for (let failures = 0, furthest = progress(); ; ) {
     try {
       return await work();
     } catch (error) {
       signal.throwIfAborted();
-      failures = progress() > furthest ? 1 : failures + (error.tries ?? 1);
+      failures = progress() > furthest ? 1 : failures + (error.countsAs ?? 1);
       furthest = Math.max(furthest, progress());
       if (error.code !== "passing" || failures >= ATTEMPTS || error.waitMs > LONGEST_WAIT_MS) throw error;
       await sleep(Math.max(error.waitMs ?? 0, FIRST_WAIT_MS * 2 ** (failures - 1)), signal);

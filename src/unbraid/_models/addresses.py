@@ -74,10 +74,8 @@ def _on_site(preset: Preset) -> dict[str, list[str]]:
     for model in _carried().values():
         assert site is not None
         urls = {key: [site.root + path for path in model[key]] for key in ("files", "projector")}
-        is_file = urls["files"][0].partition("?")[0] in (
-            browser.absolute(wanted),
-            urljoin(site.root, wanted),
-        )
+        meant = map(unquote, (browser.absolute(wanted), urljoin(site.root, wanted)))
+        is_file = unquote(urls["files"][0].partition("?")[0]) in meant
         if is_file or {wanted, hub.downloadable(wanted)} & {model["source"], *model["aliases"]}:
             return urls
     return {}

@@ -123,8 +123,8 @@ def check_magic(data: bytes, label: str) -> None:
     """Refuse a file that is not a GGUF."""
     if not data.startswith(b"GGUF"):
         raise LoadError(
-            f"{label} is not a GGUF file: it starts with {data[:16]!r}. Use the .gguf file itself; "
-            "on huggingface.co its address holds /resolve/ and not /blob/."
+            f"{label} is not a GGUF file: it starts with {data[:16]!r}. Use the .gguf file itself, "
+            "and not a page about it."
         )
 
 

@@ -4,10 +4,11 @@ import hashlib
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from huggingface_hub import hf_hub_download, list_repo_files
 from huggingface_hub.constants import HF_HUB_CACHE
+from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import http_stream_backoff  # type: ignore[attr-defined]
 
 from unbraid import presets
@@ -53,11 +54,15 @@ class Model:
 
 
 def _address(file: Path) -> str:
-    return f"models/{file.name}?v={_version(file)}"
+    return f"models/{quote(file.name)}?v={_version(file)}"
 
 
 def _version(file: Path) -> str:
-    """A user's own file may be edited in place. For one from a cache, samples are enough."""
+    """A hash that changes with the file.
+
+    A user's own file may be edited anywhere, so all of it is hashed. A downloaded or converted one
+    is only ever replaced, so samples are enough.
+    """
     is_cached = file.is_relative_to(root()) or file.is_relative_to(HF_HUB_CACHE)
     return _hash_of_samples(file) if is_cached else _hash_of_parts(file)
 
@@ -98,7 +103,7 @@ def obtain(word: str) -> Model:
     if not path.is_file():
         known = ", ".join(presets.names())
         raise UsageError(f"{word} is neither a file nor a preset. The presets are {known}.")
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         model = _of_preset(Preset.from_file(path), path.parent)
         return replace(model, toml=path.read_text(encoding="utf-8-sig"))
     return Model(stem_of(path.name), "", _local(path))
@@ -135,8 +140,8 @@ def _of_preset(preset: Preset, folder: Path) -> Model:
 def _fetched(model: Model, projector: str, folder: Path) -> Model:
     address, files = _files_at(model.source, folder)
     aliases = (*model.aliases, address) if "://" in address else model.aliases
-    seeing = _files_at(projector, folder)[1] if projector else ()
-    return replace(model, files=files, aliases=aliases, projector=tuple(seeing))
+    projector_files = _files_at(projector, folder)[1] if projector else ()
+    return replace(model, files=files, aliases=aliases, projector=tuple(projector_files))
 
 
 def _files_at(source: str, folder: Path) -> tuple[str, list[Path]]:
@@ -160,7 +165,8 @@ def _converted(model: Model, repository: str) -> Model:
 
     folder = cached("model", repository + name, f"Making {model.name}", make)
     projector = folder / f"{hub.PROJECTOR_PREFIX}{name}"
-    return replace(model, files=[folder / name], projector=(projector,) * projector.exists())
+    projectors = (projector,) if projector.exists() else ()
+    return replace(model, files=[folder / name], projector=projectors)
 
 
 def _downloaded(url: str) -> Path:
@@ -173,7 +179,11 @@ def _downloaded(url: str) -> Path:
             http_stream_backoff("GET", url, timeout=_TIMEOUT_SECONDS) as response,
             (folder / name).open("wb") as file,
         ):
-            file.writelines(response.raise_for_status().iter_bytes())
+            response.raise_for_status()
+            try:
+                file.writelines(response.iter_bytes())
+            except Exception:  # It broke off. http_get resumes, but does not wait out a 503.
+                http_get(url, file, resume_size=file.tell())
         with (folder / name).open("rb") as stream:
             check_magic(stream.read(16), url)
 
