@@ -1,6 +1,7 @@
-"""The real site in a real Chromium, for pytest-pyodide's fixtures and for plain pages."""
+"""The real site in a real browser: for pytest-pyodide's fixtures, plain pages and bundles."""
 
 import io
+import uuid
 import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,7 +10,10 @@ import prepare
 import pytest
 from hosts import static_host
 from playwright.sync_api import expect, sync_playwright
+from sites import small_platform, write_files
+from tabs import chromium_tab, firefox_tab
 
+from unbraid._cli import main
 from unbraid._site import chromium, contents, server
 
 TESTS = Path(__file__).parents[1]
@@ -105,3 +109,47 @@ def python(page, site_url):
         return page.evaluate("(code) => pyodide.runPythonAsync(code)", code)
 
     return run
+
+
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.large)]
+)
+def browser_tab(request, playwright, tmp_path_factory):
+    is_firefox, profile = request.param == "firefox", tmp_path_factory.mktemp("profile")
+    with firefox_tab() if is_firefox else chromium_tab(playwright, profile) as tab:
+        yield tab
+
+
+@pytest.fixture
+def tab(browser_tab):
+    """A new tab in Chromium, or with --large in Firefox."""
+    with browser_tab.another() as tab:
+        yield tab
+
+
+@pytest.fixture
+def host(tmp_path):
+    """A plain static host. The site's address, `app`, is new, so the browser has nothing stored."""
+    name = uuid.uuid4().hex
+    (tmp_path / "www").mkdir()
+    with static_host(tmp_path / "www") as host:
+        host.folder, host.app = tmp_path / f"www/my {name}", f"{host.url}my%20{name}/"
+        yield host
+
+
+@pytest.fixture
+def deploy(host, tmp_path):
+    """Bundles these files, to the host unless another folder is given."""
+
+    def deploy(files, *options, to=host.folder, page=""):
+        source = write_files(tmp_path / uuid.uuid4().hex, files)
+        assert main(["bundle", str(to), "--page", str(source / page), *map(str, options)]) == 0
+        return to
+
+    return deploy
+
+
+@pytest.fixture
+def no_python(monkeypatch):
+    """Leaves Pyodide and the starter out of bundles, which are then quick to write and store."""
+    monkeypatch.setattr(contents, "platform", small_platform)
