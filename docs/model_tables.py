@@ -15,8 +15,9 @@ INTRODUCTION = """\
 `./build.sh docs` writes this page. A model need not be listed here to work: unbraid reads its
 syntax from its chat template. [Loading a model](presets.md) says which presets have been run."""
 PRESETS = """\
-"Native" tools are those that the model's template describes. For "prompted" ones, unbraid
-[explains the tools](tools-in-the-prompt.md) itself."""
+Where tools are "prompted", unbraid [explains them](tools-in-the-prompt.md) to the model itself. The
+other models are trained on tools, but the templates in their files have not been read. If such a
+template describes tools, that description is used, and otherwise they are prompted too."""
 ADAPTERS = """\
 An adapter is the syntax of a family of models. The [parse rule](parse-rule.md) says when it
 applies."""
@@ -37,16 +38,10 @@ def preset_row(name: str) -> list[str]:
     start = [f"`{name}`", f"{preset.size / 1e6:,.0f} MB", preset.license]
     if preset.is_embedder:
         return [*start, "embeddings", "", ""]
-    tags = (
-        "no"
-        if not preset.thinking_tags
-        else "yes"
-        if preset.enable_thinking
-        else "yes; off by default"
-    )
-    # Only a file that can be converted from its publisher's weights has had its template read.
-    native = "native" if preset.convert_from else "native if its template has them"
-    tools = native if preset.supports_tools else "prompted"
+    tags = "no"
+    if preset.thinking_tags:
+        tags = "yes" if preset.enable_thinking else "yes; off by default"
+    tools = "its template's, if any" if preset.supports_tools else "prompted"
     images = f", and images with {preset.projector_size / 1e6:,.0f} MB more"
     return [*start, "chat" + images * preset.supports_images, tags, tools]
 

@@ -68,13 +68,24 @@ def test_thinking_has_a_default_and_each_mode_its_sampling(
     name, by_default, thinking, not_thinking
 ):
     preset = getattr(presets, name)
-    assert (preset.enable_thinking, preset.sampling_for(by_default)) == (
-        by_default,
-        preset.sampling,
-    )
+    assert preset.enable_thinking is by_default
+    assert preset.sampling_for(by_default) == preset.sampling
     for mode, (temperature, top_p) in ((True, thinking), (False, not_thinking)):
         wanted = {"temperature": temperature, "top_p": top_p, "top_k": 20}
         assert wanted.items() <= preset.sampling_for(mode).items()
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "thinks"),
+    [("qwen3_1_7b", None, True), ("qwen3_5_0_8b", None, False), ("qwen3_5_0_8b", True, True)],
+)
+async def test_a_chat_thinks_as_its_preset_says_unless_told_otherwise(name, asked, thinks):
+    template = "{% for one in messages %}{{ one.content }}\n{% endfor %}on={{ enable_thinking }}"
+    model = ScriptedEngine(["Hello."], chat_template=template)
+    engine = unbraid.Engine(model.queue.backend, model.info, getattr(presets, name))
+    turn = unbraid.Chat(engine).send("Hi", enable_thinking=asked)
+    await turn
+    assert turn.prompt.text.endswith(f"on={thinks}")
 
 
 @pytest.mark.parametrize("name", ["gemma4_e2b", "llama3_2_1b", "qwen3_0_6b", "qwen3_5_0_8b"])
