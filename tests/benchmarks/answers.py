@@ -1,14 +1,15 @@
-"""Whether a user gets a right answer in words, with tools on offer. It runs on any engine."""
+"""Whether a user gets a right answer in words, with tools on offer. It runs in a page."""
 
 import re
 from statistics import mean
 
 import questions
 
-from unbraid import Chat
+from unbraid import Chat, load
 
 
-async def rows(engine, name):
+async def rows(url, name):
+    engine = await load(url)
     for what, asked in (("No tool fits", questions.NO_TOOL), ("From a result", questions.ONE_STEP)):
         right, read, written = 0, [], []
         for question, pattern in asked.items():

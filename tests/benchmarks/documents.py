@@ -1,6 +1,5 @@
 """Embedding beside stock wllama and transformers.js, and a search of 10,000 passages."""
 
-import json
 import tarfile
 from pathlib import Path
 
@@ -42,22 +41,15 @@ def peer_files():
     }
 
 
-def in_page(bench, name):
-    url = bench.serve(models.obtain("minilm").files[0])
-    with bench.using("Chromium") as python:
-        rows = f"documents_in_page.{name}({url!r}, inputs['prose'])"
-        return json.loads(
-            python(f"import documents_in_page\njson.dumps([r async for r in {rows}])")
-        )
+def in_page(rig, name):
+    url = rig.serve(models.obtain("minilm").files[0])
+    return rig.rows_in_page(f"documents_in_page.{name}({url!r}, inputs['prose'])")
 
 
-def embedding(bench):
-    bench.site |= peer_files()
-    return in_page(bench, "embedding")
+def embedding(rig):
+    rig.site |= peer_files()
+    return in_page(rig, "embedding")
 
 
-def search(bench):
-    return in_page(bench, "search")
-
-
-GROUPS = {"embedding": embedding, "search": search}
+def search(rig):
+    return in_page(rig, "search")

@@ -53,11 +53,11 @@ def native(path, prompt, threads):
     return json.loads(run("node", script, env={"JOB": json.dumps(job)}).splitlines()[-1])
 
 
-def rows(case, bench):
+def rows(case, rig):
     path = smollm2(case.size, case.weight_type)
     text = " ".join(parsing.PROSE[5000:].split())[: CHARACTERS[case.tokens]] + TASK
-    with bench.using(case.browser) as python:
-        arguments = f"{bench.serve(path)!r}, {text!r}, {case.threads}"
+    with rig.python(case.browser) as python:
+        arguments = f"{rig.serve(path)!r}, {text!r}, {case.threads}"
         found = json.loads(
             python(f"import speed_in_page\nawait speed_in_page.measure({arguments})")
         )
@@ -71,11 +71,11 @@ def rows(case, bench):
         yield f"{label}: {title}", ours, stock, f"{stock / ours:.1f}x{share}", f"{goal}x"
 
 
-def nearness_rows(bench):
+def nearness_rows(rig):
     expected = weight_types.reference()
-    with bench.using("Chromium") as python:
+    with rig.python() as python:
         for name in weight_types.NAMES:
-            url = bench.serve(weight_types.model(name))
+            url = rig.serve(weight_types.model(name))
             ours, stock = (
                 weight_types.distance(python, url, expected, kernels)
                 for kernels in ("unbraid", "stock")
