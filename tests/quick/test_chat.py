@@ -180,6 +180,7 @@ async def test_a_structured_answer_is_checked():
         {"max_steps": 0},
         {"thinking_budget": -1},
         {"top_p": 2},
+        {"stop": 3},
         {"heat": 1},
     ],
 )

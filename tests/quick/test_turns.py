@@ -73,6 +73,49 @@ async def test_a_result_may_be_given_as_soon_as_its_call_is_seen(when):
     assert chat.messages[2]["content"] == "Brewed."
 
 
+async def test_a_result_for_a_call_that_is_asked_for_again_or_cut_off_is_not_kept():
+    chat = Chat(ScriptedEngine([call(leaf=1), call(leaf="mint"), call(leaf="sage")]), tools=TOOLS)
+    for options in ({}, {"max_tokens": 12}):
+        async for event in chat.send("Tea?", **options):
+            if event.kind == "tool_call":
+                chat.add_result(event, event.error or "Brewed.")
+    assert [one["content"] for one in chat.messages if one["role"] == "tool"] == ["Brewed."]
+
+
+async def test_the_history_can_be_edited_on_the_line_after_a_break():
+    engine = ScriptedEngine(["A long, long answer.", "Another long answer.", "Short."])
+    chat = Chat(engine)
+    async for _ in chat.send("First"):
+        break
+    del chat.messages[-2:]
+    async for _ in chat.send("Second"):
+        break
+    assert [one["content"] for one in chat.messages] == ["Second", "Anot"]
+    chat.messages = [{"role": "user", "content": "Third"}]
+    await chat.send(None)
+    assert [one["content"] for one in chat.messages] == ["Third", "Short."]
+    assert "First" not in engine.prompts[1]
+
+
+async def test_a_message_that_is_too_long_is_not_kept_if_the_loop_is_left_at_the_error():
+    chat = Chat(ScriptedEngine([], context=100))
+    async for event in chat.send("word " * 200):
+        assert "too long" in event.message
+        break
+    assert chat.messages == []
+
+
+async def test_a_wrong_edit_result_or_hook_is_named():
+    chat = Chat(ScriptedEngine([]), messages=HELLO)
+    with pytest.raises(UsageError, match="needs the ToolCall"):
+        chat.add_result("call00001", "Brewed.")
+    with pytest.raises(UsageError, match="approve must be a function"):
+        Chat(chat.engine, approve=True)
+    chat.messages.append({"content": "No role."})
+    with pytest.raises(UsageError, match=r"messages\[1\] has the role None"):
+        await chat.send("Hi")
+
+
 async def test_a_result_that_is_given_early_takes_the_place_of_running_the_tool():
     def brew(leaf: str):
         return f"Real {leaf}."

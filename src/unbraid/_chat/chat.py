@@ -10,15 +10,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 from unbraid._chat import history
-from unbraid._chat.runner import Approve, ToolRunner
 from unbraid._chat.running import RunningTurn
 from unbraid._chat.saves import Save
+from unbraid._chat.tool_runner import Approve, ToolRunner
 from unbraid._chat.turn import Turn
 from unbraid._chat.window import Window
 from unbraid._engine.engine import Engine
 from unbraid._engine.messages import checked_images, image_parts, user_message
 from unbraid._engine.response import Events, Outcome, Response
-from unbraid._errors import UnbraidError, UsageError, check_count
+from unbraid._errors import UsageError, check_count
 from unbraid._events import ContextTrimmed, Event, Message, ToolCall
 from unbraid._models.sampling import checked_sampling
 from unbraid._templates.history import read_messages
@@ -52,7 +52,7 @@ class Chat:
         *,
         system: str | None = None,
         tools: Iterable[Any] | None = None,
-        messages: Iterable[Message] = (),
+        messages: Iterable[Message] | None = (),
         approve: Approve | None = None,
         enable_thinking: bool | None = None,
         auto_warm: bool = True,
@@ -63,6 +63,8 @@ class Chat:
             raise UsageError(
                 f"Chat needs an engine; got {type(engine).__name__}. Await load() first."
             )
+        if not (approve is None or callable(approve)):
+            raise UsageError(f"approve must be a function that takes a call; got {approve!r:.80}.")
         self.engine = engine
         """The engine that writes the replies."""
         self.enable_thinking = enable_thinking
@@ -74,33 +76,39 @@ class Chat:
         self._tools = tools_by_name(tools)
         self._approve = approve
         first = [{"role": "system", "content": system}] if system else []
-        self._messages: list[Message] = plain_messages([*first, *messages])
-        read_messages(self._messages)
+        self._messages: list[Message] = _checked([*first, *(messages or ())])
         self._date = datetime.date.today()  # Fixed, so that the prompt's start stays cached.
         self._window = Window(engine.context)
         self._reported_trim = ContextTrimmed(0)
-        """The last such event. Another is sent only when the window has changed."""
+        """The last `context_trimmed` event. Another is sent only when the window has changed."""
         self._auto_warm = auto_warm
         self._warming: asyncio.Task[None] | None = None
-        self._running: RunningTurn | None = None
+        self._latest: RunningTurn | None = None
+        """The latest turn that has begun."""
         self._waiting = asyncio.Lock()
         """Keeps turns in order, however long their images take to read."""
         self._turn: Callable[[], Turn | None] = lambda: None
-        """A weak reference to the running turn's `Turn`, so that dropping that still stops it."""
+        """That turn's `Turn`. The reference is weak, since dropping a `Turn` stops it."""
         self._warm_in_background()
 
     @property
     def messages(self) -> list[Message]:
-        """The history in OpenAI's shape, which may be edited between turns.
+        """The history in OpenAI's shape, which may be edited or replaced between turns.
 
         During a turn it is a copy, which shows what would be kept if the turn stopped now.
         """
-        if not self._running:
-            self._messages[:] = plain_messages(self._messages)
-            return self._messages
-        messages = list(self._messages)
-        self._running.stop(messages)
-        return messages
+        if running := self._running():
+            messages = list(self._messages)
+            running.stop(messages)
+            return messages
+        self._messages[:] = plain_messages(self._messages)
+        return self._messages
+
+    @messages.setter
+    def messages(self, messages: list[Message]) -> None:
+        self._check_idle("messages")
+        self._messages[:] = _checked(messages)
+        self._warm_in_background()
 
     @property
     def system(self) -> str | None:
@@ -166,9 +174,11 @@ class Chat:
 
     def add_result(self, call: ToolCall, value: Any, *, is_error: bool = False) -> None:
         """Answer a call yourself, on its event or after the turn. Then go on with `send(None)`."""
+        if not isinstance(call, ToolCall):
+            raise UsageError(f"add_result needs the ToolCall that it answers; got {call!r:.80}.")
         result = result_of(call, value, is_error=is_error)
-        if self._running:
-            self._running.add_result(result)
+        if running := self._running():
+            running.add_result(result)
         else:
             history.add_result(self._messages, result)
 
@@ -205,14 +215,22 @@ class Chat:
     def _has_system(self) -> bool:
         return history.system_count(self._messages[:1]) > 0
 
-    @property
-    def _is_in_use(self) -> bool:
-        """Whether a turn is running, and not just about to close because its loop was left."""
-        turn = self._turn()
-        return self._running is not None and turn is not None and not turn.is_left
+    def _running(self) -> RunningTurn | None:
+        """The turn that is running, if there is one.
+
+        Python closes a turn only some time after its loop was left. Such a turn is ended here, so
+        that the line after a `break` finds the history as it will stay.
+        """
+        latest, turn = self._latest, self._turn()
+        if latest is None or latest.ended.is_set():
+            return None
+        if turn is None or turn.is_left:
+            latest.end()
+            return None
+        return latest
 
     def _check_idle(self, name: str) -> None:
-        if self._is_in_use:
+        if self._running():
             raise UsageError(f"{name} can only be changed between turns. Let this one end first.")
 
     async def _run(
@@ -224,23 +242,22 @@ class Chat:
         outcome: Outcome,
         turn: Callable[[], Turn | None],
     ) -> Events:
-        """Wait for earlier turns, run this one, and leave a valid history however it ends."""
-        if self._is_in_use and any(one() is self._running for one in _enclosing_turns.get()):
+        """Wait for earlier turns, and run this one."""
+        if self._running() and any(one() is self._latest for one in _enclosing_turns.get()):
             raise UsageError(
                 "send was called inside a turn of the same chat, and would wait for it for ever. "
                 "Let that turn end first, or use another Chat or engine.respond."
             )
         async with self._waiting:
             parts = await image_parts(self.engine, images)
-            while self._running:
-                await self._running.ended.wait()
+            while earlier := self._running():
+                await earlier.ended.wait()
         self._stop_warming()
-        messages, dropped = self.messages, self._window.dropped
-        continues = options["continue_final_message"]
-        asked = self._open_turn(None if text is None else user_message(text, parts), continues)
+        asked = None if text is None else user_message(text, parts)
+        self._open_turn(asked, options["continue_final_message"])
         runner = ToolRunner(self._tools, self._approve, self.concurrent_tools)
-        running = self._running = RunningTurn(messages, runner, outcome, continues)
-        self._turn, is_whole, is_refused = turn, False, False
+        running = RunningTurn(self._messages, asked, runner, outcome)
+        self._latest, self._turn = running, turn
         _enclosing_turns.set(
             (*(one for one in _enclosing_turns.get() if one()), weakref.ref(running))
         )
@@ -248,47 +265,34 @@ class Chat:
         async def ask(step: int) -> tuple[Response, list[Event]]:
             return await self._ask(options | (_AFTER_FIRST_STEP if step else {}))
 
-        try:
-            async with aclosing(running.run(ask, max_steps)) as events:
-                async for event in events:
-                    self._reported_trim = (
-                        event if event.kind == "context_trimmed" else self._reported_trim
-                    )
-                    yield event
-            is_whole = not outcome.error
-        except UnbraidError:
-            is_refused = True
-            raise
-        finally:
-            self._running = None
-            running.ended.set()
-            is_refused |= bool(outcome.error and outcome.error.prompt_tokens is not None)
-            if messages[-1] is asked and is_refused:  # It would block every later turn.
-                messages.pop()
-                self._window.dropped = dropped
-            elif not is_whole:
-                running.stop(messages)
-        self._warm_in_background()
+        async with aclosing(running.run(ask, max_steps)) as events:
+            async for event in events:
+                if event.kind == "context_trimmed":
+                    self._reported_trim = event
+                if event.kind != "error":  # A prompt that is refused does not move the window.
+                    self._window.dropped = self._reported_trim.dropped
+                yield event
+        if not self._running():
+            self._warm_in_background()
 
-    def _open_turn(self, asked: Message | None, continues: bool) -> Message | None:
-        """Put the user's message into the history, and return it."""
+    def _open_turn(self, asked: Message | None, continues: bool) -> None:
+        """Check the history, which the caller may have edited, and add the user's message."""
+        self._messages[:] = _checked(self._messages)
         history.answer_open_calls(self._messages)
         if asked:
             history.end_turn(self._messages)
             self._messages.append(asked)
-            return asked
+            return
         roles = ("assistant",) if continues else ("user", "tool")
         if not self._messages or self._messages[-1]["role"] not in roles:
             raise UsageError(
                 "send(None) needs a history that ends with a user or a tool, or else with the "
                 "assistant and continue_final_message=True."
             )
-        return None
 
     async def _ask(self, options: dict[str, Any]) -> tuple[Response, list[Event]]:
         """The reply to the history, and the event that says how the window has changed."""
         shown, trimmed = await self._fit(self._messages, options)
-        self._window.dropped = trimmed.dropped
         # Ids count on from the whole history, and not from the part that is in the prompt.
         calls = sum(len(message.get("tool_calls") or ()) for message in self._messages)
         response = self.engine.respond(
@@ -353,3 +357,10 @@ class Chat:
         if self._auto_warm and not history.open_calls(self._messages):
             with suppress(RuntimeError):  # Without a loop there is no background.
                 self._start_warming()
+
+
+def _checked(messages: Any) -> list[Message]:
+    """A new list of the messages as plain mappings. One that is wrong raises `UsageError`."""
+    plain: list[Message] = plain_messages(messages)
+    read_messages(plain)
+    return plain

@@ -31,9 +31,7 @@ def checked_demands(
     **sampling: float | None,
 ) -> Demands:
     """Check the options, and fill in the preset's defaults for those that are not given."""
-    stops = [stop] if isinstance(stop, str) else list(stop or ())
-    if not all(isinstance(one, str) and one for one in stops):
-        raise UsageError(f"stop must hold strings that are not empty; got {stop!r}.")
+    stops = _checked_stops(stop)
     if not isinstance(grammar, str | None):
         raise UsageError(f"grammar must be GBNF text; got {type(grammar).__name__}.")
     check_encoding("".join((*stops, grammar or "")))
@@ -58,6 +56,15 @@ def checked_demands(
         logprobs=logprobs,
         report_reading=bool(report_reading),
     )
+
+
+def _checked_stops(stop: Any) -> list[str]:
+    if stop is None:
+        return []
+    stops = list(stop) if isinstance(stop, Iterable) and not isinstance(stop, str) else [stop]
+    if not all(isinstance(one, str) and one for one in stops):
+        raise UsageError(f"stop must hold strings that are not empty; got {stop!r}.")
+    return stops
 
 
 def thinks(preset: Preset, enable_thinking: bool | None) -> bool:

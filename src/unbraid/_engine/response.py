@@ -9,6 +9,7 @@ from unbraid._decoding.decoder import Decoder, Update
 from unbraid._engine.queue import Queue
 from unbraid._errors import GenerationError
 from unbraid._events import Error, Event, ParseResult
+from unbraid._parsing.format import Format
 from unbraid._parsing.parser import Parser
 from unbraid._streams import Stream
 from unbraid._templates.prompt import Prompt
@@ -28,6 +29,17 @@ class Outcome:
     error: Error | None = None
     prompt: Prompt | None = None
     raw: str = ""
+
+    def stopped_after(self, seen: list[Event]) -> ParseResult:
+        """The result of a reply that is stopped when its reader has seen these events.
+
+        The decoder's parser is ahead of the reader, so a new one finds the text that was still
+        held back at the reader's place.
+        """
+        parser = Parser(self.prompt.format if self.prompt else Format())
+        parser.feed(self.raw)
+        stopped = ParseResult.from_events(seen + parser.close("cancelled"))
+        return replace(stopped, finish_reason="cancelled")
 
 
 class Response(Stream):
@@ -84,10 +96,5 @@ async def _decoded(
                         outcome.error = event if event.kind == "error" else None
                     yield event
     finally:
-        if not outcome.result.finish_reason and outcome.prompt:
-            # The reply was stopped. The decoder's parser is ahead of what the reader has seen,
-            # so a new one finds the text that was still held back at the reader's place.
-            parser = Parser(outcome.prompt.format)
-            parser.feed(outcome.raw)
-            stopped = ParseResult.from_events(seen + parser.close("cancelled"))
-            outcome.result = replace(stopped, finish_reason="cancelled")
+        if not outcome.result.finish_reason:
+            outcome.result = outcome.stopped_after(seen)
