@@ -57,6 +57,12 @@ SCHEMAS = {
         {"a": 1},
         {"a": 1, "b": 2},
     ),
+    "named keys": (
+        record(é=WHOLE) | {"propertyNames": {"maxLength": 1}},
+        {"é": 1, "b": 2},
+        {"é": 1, "bb": 2},
+    ),
+    "huge bound": (WHOLE | {"minimum": 10**310}, 10**310, 1),
     "mixed list": ({"enum": [1, "é", None, [1, {"a": True}]]}, [1, {"a": True}], 12),
     "small range": (WHOLE | {"minimum": 1, "maximum": 5}, 5, 12),
     "fraction": ({"type": "number", "exclusiveMinimum": 0, "maximum": 1}, 1e-30, 1.5),

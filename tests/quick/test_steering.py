@@ -33,6 +33,13 @@ def watch(engine):
     return requests
 
 
+def call_in(family, name, args):
+    """A whole reply that is one call, in a family's own syntax."""
+    format = format_for(family)
+    start = format.reasoning.close_tag if format.thinking_forced_open else ""
+    return start + Writer(format.calls).calls([ToolCall("call00001", name, args)])
+
+
 def tagged(text):
     return f"<tool_call>\n<function=write>\n<parameter=text>\n{text}\n</parameter>\n</function>\n"
 
@@ -87,6 +94,15 @@ async def test_a_raw_string_may_hold_its_own_closer(choice):
     assert calls(reply) == [("write", {"text": text})]
 
 
+@pytest.mark.parametrize("family", ["quote markers", "tagged parameters", "keys and values"])
+async def test_keys_that_the_schema_does_not_list_keep_their_spaces(family):
+    parameters = {"type": "object", "additionalProperties": {"type": "object"}}
+    tools, args = [{"name": "put", "parameters": parameters}], {"by city": {"New York (NY)": 1}}
+    output = call_in(family, "put", args)
+    reply = await respond(output, template=FAMILIES[family], tools=tools, tool_choice="put")
+    assert calls(reply) == [("put", args)]
+
+
 async def test_a_call_that_is_closed_too_soon_goes_on_to_its_required_keys():
     tools = [tool("write", "text", "on", text="string", on="boolean")]
     output = tagged("a") + "</tool_call>"
@@ -97,10 +113,14 @@ async def test_a_call_that_is_closed_too_soon_goes_on_to_its_required_keys():
 
 
 @CHOICES
-async def test_stop_strings_do_not_end_a_value(choice):
-    text = "a STOP b <|end|> c"
-    options = {"tools": WRITE, "tool_choice": choice, "stop": "STOP"}
-    assert calls(await respond(call("write", text=text), **options)) == [("write", {"text": text})]
+@pytest.mark.parametrize("family", FAMILIES)
+async def test_stop_strings_do_not_end_a_value(family, choice):
+    args = {"text": f"a STOP b {format_for(family).stop[0]} c"}
+    options = {"template": FAMILIES[family], "tools": WRITE, "tool_choice": choice, "stop": "STOP"}
+    assert calls(await respond(call_in(family, "write", args), **options)) == [("write", args)]
+
+
+async def test_a_stop_string_ends_prose():
     assert (await respond("a STOP b", stop="STOP")).content == "a "
 
 
@@ -325,6 +345,18 @@ async def test_a_forced_call_inside_reasoning_counts_if_the_turn_ends_on_it():
     assert calls(response.result) == [("write", {"text": "a"})]
 
 
+async def test_the_scripted_model_keeps_its_place_when_a_value_holds_the_end_of_reasoning():
+    args = {"text": "</think><act>"}
+    output = f"Hm.</think><act>{json.dumps({'name': 'write', 'arguments': args})}</act>"
+    options = {"template": FAMILIES["open reasoning"], "tools": WRITE, "tool_choice": "write"}
+    assert calls(await respond(output, **options)) == [("write", args)]
+
+
+async def test_the_scripted_model_leaves_out_a_key_that_it_may_not_write():
+    schema = record(a={"type": "integer"}) | {"additionalProperties": False}
+    assert (await respond('{"a": 1, "b": 2}', schema=schema)).value == {"a": 1}
+
+
 async def test_the_scripted_model_obeys_a_callers_grammar():
     grammar = 'root ::= word (", " word){0,1} "."  # A comment.\nword ::= [a-z]+ | "\\x41"'
     assert (await respond("ab, A, cd.", grammar=grammar)).content == "ab, A."
@@ -348,12 +380,7 @@ WITH_IDS = {"JSON array", "id then name", "counted ids", "labelled markers"}
 @pytest.mark.parametrize("family", sorted(set(FAMILIES) - WITH_IDS))
 async def test_a_retry_goes_on_from_the_name_that_the_model_wrote(family):
     """The tools' names start differently, so in some syntaxes no text opens every call."""
-    format = format_for(family)
-    start = format.reasoning.close_tag if format.thinking_forced_open else ""
-    wrong, right = (
-        start + Writer(format.calls).calls([ToolCall("call00001", "brew", args)])
-        for args in ({"cups": 2}, {"leaf": "mint"})
-    )
+    wrong, right = (call_in(family, "brew", args) for args in ({"cups": 2}, {"leaf": "mint"}))
     engine = ScriptedEngine([wrong, right], chat_template=FAMILIES[family])
     requests, response = watch(engine), engine.respond(HELLO, tools=TOOLS)
     assert calls(await response) == [("brew", {"leaf": "mint"})]

@@ -76,6 +76,8 @@ class _Author:
         place, is_lost = self._places[kept], kept < len(text)
         if state and not isinstance(request.constraint, Grammar) and self._recast(text):
             place, is_lost = 0, bool(text)
+        if is_lost and self._script.startswith(text):
+            place, is_lost = len(text), False
         self._places[kept + 1 :] = [place] * (len(text) - kept)
         self.is_stuck = False
         while not (state is not None and state.must_end):
@@ -118,17 +120,26 @@ class _Author:
             for index, call in enumerate(meant.tool_calls, format.calls_before)
         )
         section = syntax.section_open + syntax.separator.join(calls) + syntax.section_close
-        opened = (tags for tags in format.own_reasoning if tags.open_tag in self._script)
-        if tags := next(opened, None) if meant.reasoning_content else None:
-            start = self._script.index(tags.open_tag)
-            end = self._script.find(tags.close_tag, start + len(meant.reasoning_content))
-            reasoning = (
-                self._script[start:end] if end > 0 else tags.open_tag + meant.reasoning_content
-            )
-            if (reasoning + tags.close_tag).startswith(written[: len(reasoning)]):
-                section = reasoning + tags.close_tag + section
-        self._script = section
+        reasoning = self._reasoning(meant.reasoning_content)
+        is_kept = reasoning.startswith(written[: len(reasoning)])  # A budget may have cut it.
+        self._script = reasoning + section if is_kept else section
         return True
+
+    def _reasoning(self, thought: str) -> str:
+        """The script's reasoning, up to where a call may follow it. `thought` is its text."""
+        format, script = self.prompt.format, self._script
+        starts = {tags: script.find(tags.open_tag) for tags in format.own_reasoning}
+        if format.reasoning and format.thinking_forced_open:
+            starts = {format.reasoning: 0}
+        for tags, start in starts.items():
+            if thought and start >= 0:
+                end = script.find(tags.close_tag, start + len(thought))
+                opener = "" if format.thinking_forced_open else tags.open_tag
+                header = format.channels.start + format.channels.role if format.channels else ""
+                return (
+                    (script[start:end] if end > 0 else opener + thought) + tags.close_tag + header
+                )
+        return ""
 
     def _find(self, text: str, start: int, state: State | None) -> int | None:
         """The place in the script that is most like the end of the text, and may be copied from."""
@@ -148,6 +159,8 @@ class _Author:
             rest = script[len(script[:end].rstrip()) :][: _LOOK * 2]
             place = max(end, len(script[:end].rstrip()) + len(commonprefix([space, rest])))
             ahead = script[place : place + _LOOK]
+            if not alike and text[-1:].isalnum() and ahead[:1].isalnum():
+                continue  # It would join two values into one that the script does not hold.
             fits, after = state.take(ahead) if state is not None else (len(ahead), None)
             fits = _LOOK if after is not None and fits and after.may_end else fits
             if (fits or not ahead) and (alike or fits >= _LEAST_AFTER) and (alike, fits) > most:

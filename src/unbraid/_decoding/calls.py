@@ -6,9 +6,11 @@ from typing import Any
 
 from unbraid._decoding.constraints import (
     ANY_CHARACTER,
+    Character,
     Constraint,
     Derived,
     FreeRun,
+    characters,
     choice,
     sequence,
 )
@@ -16,6 +18,7 @@ from unbraid._decoding.values import BARE_KEY, SPACE, Json, members, raw_string
 from unbraid._parsing.calls import make_id
 from unbraid._parsing.format import CallSyntax
 from unbraid._parsing.schemas import Schema
+from unbraid._parsing.values import NOT_IN_BARE_KEY
 from unbraid._parsing.writer import Writer
 
 _PLACEHOLDER = "zqNameQz"
@@ -69,11 +72,19 @@ class Calls(Derived):
 
 @lru_cache(maxsize=256)
 def _arguments(syntax: CallSyntax, parameters: Json) -> Constraint:
-    is_json = syntax.kind in ("json", "named") and not syntax.quote
-    key, comma = ANY_CHARACTER if is_json else BARE_KEY, sequence(Writer(syntax).comma)
+    key, comma = _key_character(syntax), sequence(Writer(syntax).comma)
     argument = partial(_argument, syntax, parameters)
     shapes = (shape for kind, shape in parameters.shapes() if kind == "object")
     return choice(*(members(shape, argument, comma, key) for shape in shapes))
+
+
+def _key_character(syntax: CallSyntax) -> Character:
+    """A character of an argument's name, where the schema allows names that it does not list."""
+    if syntax.kind == "python":
+        return characters(f"{NOT_IN_BARE_KEY} ()\\", negated=True)
+    if syntax.kind == "tagged":
+        return characters(f"\n<{syntax.key_close.lstrip()[:1]}", negated=True)
+    return BARE_KEY if syntax.quote else ANY_CHARACTER
 
 
 def _argument(

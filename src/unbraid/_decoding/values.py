@@ -28,11 +28,13 @@ from unbraid._decoding.constraints import (
 )
 from unbraid._decoding.strings import Spell, UnsupportedError, in_json, patterned, room_for
 from unbraid._parsing.schemas import Schema, branches, enum_of, json_type, required_keys
+from unbraid._parsing.values import NOT_IN_BARE_KEY
 from unbraid._parsing.writer import dumps
 
 SPACE = sequence(Repeat(characters("\n"), 0, 2), Repeat(characters(" \t"), 0, 40))
 """Enough white space for any layout, and too little for a model to get lost in."""
-BARE_KEY = characters(" \n:,=(){}[]<>\"'\\", negated=True)
+BARE_KEY = characters(NOT_IN_BARE_KEY, negated=True)
+"""A character of a key that has no quotes around it."""
 
 _DIGITS = Repeat(characters("", "09"), 1)
 _NUMBER_END = sequence(
@@ -44,8 +46,11 @@ _THOUSANDS = optional(Repeat(sequence(",", _DIGITS), 1), _NUMBER_END)
 _COMMA = sequence(",", SPACE)
 _MAX_LISTED = 256
 _KINDS = ("null", "boolean", "number", "string", "array", "object")
-_MAY_NEED_KEYS = {"if", "dependencies", "dependentRequired", "dependentSchemas", "minProperties"}
+_ABOUT_OTHER_KEYS = {"if", "dependencies", "dependentRequired", "dependentSchemas"}
+_ABOUT_OTHER_KEYS |= {"minProperties", "propertyNames", "unevaluatedProperties"}
+"""Keywords that may describe or demand keys that `properties` does not list."""
 _IMPLYING = {"object": {"properties", "required"}, "array": {"items", "prefixItems"}}
+"""The keywords from which a type is assumed, where a schema names none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +125,9 @@ class Json(Derived):
 
     def _member(self, key: str | Constraint, schema: Any) -> Constraint:
         if not self.quote:
-            key = dumps(key) if isinstance(key, str) else sequence('"', key, '"')
+            key = one_of(self._spellings(key)) if isinstance(key, str) else sequence('"', key, '"')
+        elif not isinstance(key, str):
+            key = choice(key, sequence(self.quote, FreeRun((self.quote,))))
         return sequence(key, ":", SPACE, self.part(schema))
 
     def _array(self, shape: Schema) -> Constraint:
@@ -166,7 +173,7 @@ def listed_values(kind: str, shape: Schema) -> list[Any] | None:
     if kind == "integer":
         low = _bound(shape, "minimum", "exclusiveMinimum", 1)
         high = -_bound(shape, "maximum", "exclusiveMaximum", -1)
-        return list(range(int(low), int(high) + 1)) if 0 <= high - low < _MAX_LISTED else None
+        return list(range(int(low), int(high) + 1)) if low <= high < low + _MAX_LISTED else None
     return {"boolean": [False, True], "null": [None]}.get(kind)  # type: ignore[return-value]
 
 
@@ -203,7 +210,7 @@ def members(
     """An object's members. `member` writes one, from its key and the schema of its value."""
     required, other = required_keys(shape), shape.get("additionalProperties", is_open)
     is_closed = shape.get("additionalProperties") is False
-    if shape.get("patternProperties") or (shape.keys() & _MAY_NEED_KEYS and not is_closed):
+    if shape.get("patternProperties") or (any(map(shape.get, _ABOUT_OTHER_KEYS)) and not is_closed):
         other = True
     schemas = dict.fromkeys(required, True if other is False else other)
     schemas |= {key: one for key, one in shape.get("properties", {}).items() if one is not False}

@@ -119,7 +119,9 @@ class CallReader:
         """Read the arguments of a call whose name a header gave."""
         preview = _Preview()
         body = replace(syntax, section_open="", call_open="", head="")
+        self.is_open = True
         draft = yield from self._best([body], Proof.NONE, preview, (), name)
+        self.is_open = False
         if draft.error:
             yield from self._is_failed_call(draft, Proof.NONE, previewed=True)
         self._report(draft, preview)

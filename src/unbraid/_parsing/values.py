@@ -18,7 +18,8 @@ WORDS = {"true": "true", "false": "false", "null": "null"}
 WORDS |= {"True": "true", "False": "false", "None": "null"}
 _WORD = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"([+-]?)(0|[1-9][0-9]*)?(?:(\.)([0-9]*))?([eE][+-]?[0-9]+)?")
-_BARE_KEY = re.compile(r"""[^:=,{}\[\]"'\n<]*""")
+NOT_IN_BARE_KEY = ":=,{}[]\"'\n<"
+_BARE_KEY = re.compile(f"[^{re.escape(NOT_IN_BARE_KEY)}]*")
 _HEX = re.compile(r"[0-9a-fA-F]*")
 _JSON_TEXT = re.compile(r'[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\0-\x1f]*)*')
 _ESCAPES = {"'": "'", '"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
