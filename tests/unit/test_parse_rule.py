@@ -1,10 +1,10 @@
 """The parse rule, row by row. `read` checks every case whole, by character and cut at random."""
 
 import pytest
-from families import PLAIN
+from families import PLAIN, template
 from helpers import calls, format_for, previews, read, stream, tool
 
-from unbraid import Format, Parser, ThinkingTags, Token, UsageError, parse
+from unbraid import Format, Parser, ParseResult, ThinkingTags, Token, UsageError, parse
 
 JSON, TAGS = format_for("tagged JSON"), format_for("tagged parameters")
 OPEN = format_for("open reasoning")
@@ -96,6 +96,35 @@ def test_repairs_that_need_no_guess(output):
     result = read(output, JSON)
     assert (calls(result), result.content, result.invalid_calls) == (MINT, "", [])
     assert previews(stream(output, JSON)) == [{"leaf": "mint"}]
+
+
+@pytest.mark.parametrize(
+    "family", ["tagged JSON", "keys and values", "name then JSON", "quote markers", "python"]
+)
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "It uses the {opener} tag.",
+        'It writes "{opener}", and then the call.',
+        "Calls go between {opener} and {closer} tags.",
+        "Write {opener}...{closer} around it.",
+    ],
+)
+def test_a_sentence_may_name_a_calls_markers(family, sentence):
+    format = format_for(family)
+    text = sentence.format(opener=format.calls.lead[0], closer=format.calls.closers[-1])
+    assert read(text, format) == ParseResult(text)
+
+
+@pytest.mark.parametrize("name", ["rest ", "steep"])
+def test_a_call_may_follow_text_on_its_line_with_a_space_before_its_name(name):
+    result = read(f"Now <use> {name}</use>", format_for("keys and values"))
+    assert calls(result) == [(name.strip(), {})]
+
+
+def test_a_word_of_the_syntax_after_its_marker_does_not_make_a_sentence():
+    format = format_for(template("<|go|> run {{ name }}<|with|>{{ args | tojson }}<|over|>"))
+    assert calls(read("Now <|go|> run rest<|with|>{}<|over|>", format)) == [("rest", {})]
 
 
 def test_a_missing_opener_after_prose():

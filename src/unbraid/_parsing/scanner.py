@@ -1,5 +1,6 @@
 """The parse rule: walks a turn, and sends each part to the answer, the reasoning or the calls."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,11 +9,15 @@ from unbraid._parsing.calls import CallReader, Proof
 from unbraid._parsing.cursor import Cursor, FastPath, Read, any_of
 from unbraid._parsing.format import Format, ThinkingTags
 from unbraid._parsing.headers import read_header
-from unbraid._parsing.plan import Role, plan_for
+from unbraid._parsing.markers import is_marker
+from unbraid._parsing.plan import Opener, Role, plan_for
 from unbraid._parsing.strands import Code, Strand
+from unbraid._parsing.values import MAX_NAME_CHARS
 
 _MAX_REREADS = 8
 """How often a stretch of text may be tried as a call in vain. The limit keeps the cost linear."""
+_PUNCTUATION = frozenset(",.;!?)\"'…")
+_WORD = re.compile(r"[\w./-]*")
 
 
 @dataclass(frozen=True)
@@ -186,6 +191,8 @@ class Scanner:
     def _read_calls(self, marker: str) -> Read[bool]:
         opener = self._plan.openers[marker]
         proof = Proof.ENDS_TURN if self.block else opener.proof
+        if proof is Proof.NONE and (yield from self._is_mention(marker, opener)):
+            return False
         if proof is not Proof.NONE and not self._may_look_ahead():
             return False
         start = self._cursor.keep()
@@ -198,6 +205,30 @@ class Scanner:
         if is_draft:  # It stays reasoning, with any markers in its strings.
             self._write(self._cursor.since(start))
         return is_draft
+
+    def _is_mention(self, marker: str, opener: Opener) -> Read[bool]:
+        """Whether a sentence runs on through a call's opener, as in "the <tool_call> tag".
+
+        That is so if the opener follows text on its line, and is followed by punctuation, or by a
+        space and a plain word, and these are neither a tool's name nor more of the call's syntax.
+        """
+        cursor = self._cursor
+        if self._code.line_is_blank or not is_marker(marker):
+            return False
+        start = cursor.keep()
+        cursor.pos += len(marker)
+        is_prose = (yield from cursor.peek()) in _PUNCTUATION
+        if (yield from cursor.accept(" ")):
+            word = (yield from cursor.take(_WORD, MAX_NAME_CHARS)).rstrip(".")
+            after = yield from cursor.peek()
+            is_whole = after == " " or after in _PUNCTUATION if after else cursor.ended_normally
+            is_prose = is_whole and word.isalpha() and word not in self._format.tools
+        cursor.rewind(start + len(marker))
+        for syntax in opener.syntaxes if is_prose else ():
+            if (yield from cursor.accept_some(syntax.lead[1:])):
+                is_prose = False
+        cursor.rewind(start)
+        return is_prose
 
     def _after_calls(self, start: int) -> None:
         self._strand.meet_marker()
