@@ -64,6 +64,13 @@ async def test_a_large_system_message_leaves_the_last_turn_in_view():
     assert "Turn 0." not in engine.prompts[-1]
 
 
+async def test_a_later_system_message_stays_with_the_users_message_that_follows_it():
+    engine = talking(400)
+    chat = Chat(engine, messages=[*turns(1, words=200), {"role": "system", "content": "Rhyme."}])
+    assert await trims(chat.send("word " * 100)) == [ContextTrimmed(2)]
+    assert "Rhyme." in engine.prompts[-1]
+
+
 async def test_a_very_long_history_is_trimmed_before_it_is_rendered():
     engine = talking(2048)
     rendered, prompt = [], engine.prompt

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from unbraid._events import Message, ParseResult, ToolCall, ToolResult
 from unbraid._templates.history import read_messages
@@ -82,7 +83,11 @@ def end_turn(messages: list[Message]) -> None:
         messages.append(reply_message(ParseResult()))
 
 
+def is_system(message: Message) -> bool:
+    """Whether it is a system message, which OpenAI also calls a developer's."""
+    return message["role"] in ("system", "developer")
+
+
 def system_count(messages: Sequence[Message]) -> int:
     """How many system messages the history starts with."""
-    others = (message["role"] not in ("system", "developer") for message in messages)
-    return next((index for index, is_other in enumerate(others) if is_other), len(messages))
+    return len(list(takewhile(is_system, messages)))

@@ -7,7 +7,7 @@ fit is shortened. Every decision rests on the engine's own count of the prompt's
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from unbraid._chat.history import system_count
+from unbraid._chat.history import is_system, system_count
 from unbraid._events import ContextTrimmed, Message
 
 # These three are shares of the context that the system message and the tools leave free.
@@ -57,8 +57,7 @@ class _Fitting:
         self._max_tokens = max_tokens
         self._system = list(messages[: system_count(messages)])
         self._rest = list(messages[len(self._system) :])
-        users = [index for index, one in enumerate(self._rest) if index and one["role"] == "user"]
-        self._starts = [len(self._rest), *users[::-1], 0]
+        self._starts = [len(self._rest), *_later_turns(self._rest)[::-1], 0]
         """Item n is the index in `_rest` at which the latest n turns start."""
         self._turns = len(self._starts) - 1
         self._prepared = 0
@@ -157,6 +156,17 @@ class _Fitting:
             length, too_long = (middle, too_long) if fits else (length, middle)
         self._rest[start:end] = cut = _cut(turn, length)
         self._shortened += [start + n for n, one in enumerate(cut) if one is not turn[n]]
+
+
+def _later_turns(messages: list[Message]) -> list[int]:
+    """Where each turn after the first starts: at the user, or at system messages just before."""
+    starts, start = [], 0
+    for index, message in enumerate(messages):
+        if start and message["role"] == "user":
+            starts.append(start)
+        if not is_system(message):
+            start = index + 1
+    return starts
 
 
 def _rough_length(message: Message) -> int:
