@@ -1,11 +1,13 @@
 """What llama.cpp may send back, sound or not."""
 
+import httpx
 import pytest
 from helpers import HELLO, collect
 
 from unbraid import Engine, Error, Preset, Token, Usage
 from unbraid._backends.llama import LlamaBackend
 from unbraid._backends.protocol import ModelInfo
+from unbraid._backends.server import Server
 from unbraid.testing import TEMPLATE
 
 
@@ -35,6 +37,24 @@ def saying(text):
 @pytest.mark.parametrize("error", ["boom", {"message": "boom"}])
 async def test_an_error_in_either_shape_is_an_error_event(error):
     assert await collect(answering([{"error": error}]).generate(HELLO)) == [Error("boom", True)]
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (500, '{"error": "boom"}'),
+        (200, '{"error": "boom"}'),
+        (200, 'data:{"error": "boom"}\r\n\r\n'),
+        (200, 'error: {"message": "boom"}\n\n'),
+    ],
+)
+async def test_a_servers_error_keeps_its_cause_however_it_is_sent(status, body):
+    server, info = Server("http://server.invalid", None), ModelInfo(TEMPLATE, 4096)
+    transport = httpx.MockTransport(lambda request: httpx.Response(status, text=body))
+    server._http._client = httpx.AsyncClient(transport=transport)
+    async with Engine(LlamaBackend(server, info), info, Preset("canned")) as engine:
+        (error,) = await collect(engine.generate(HELLO))
+    assert "boom" in error.message
 
 
 async def test_timings_may_be_null():

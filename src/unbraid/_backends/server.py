@@ -1,6 +1,7 @@
 """The backend for a model behind llama.cpp's `llama-server`."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -18,6 +19,8 @@ from unbraid._parsing.markers import MARKER
 from unbraid._templates.images import IMAGE_MARKER
 from unbraid._templates.prompt import Prompt
 
+_JSON_LINE = re.compile(r"(?:data: ?|(error): ?)?(\{.*)")
+"""A server-sent event, which some builds name `error`, or else a body that is not streamed."""
 _HINTS = {
     401: "refused the API key. Pass the right one as api_key",
     404: "does not answer as llama-server does. Check the address",
@@ -76,15 +79,24 @@ class Server:
 
     async def chunks(self, body: dict[str, Any]) -> Chunks:
         """The response to a completion request."""
-        rest, has_images = "", isinstance(body["prompt"], dict)
+        has_images = isinstance(body["prompt"], dict)
         path = "/completion" if has_images else "/v1/completions"  # Only the first takes images.
+        async with aclosing(self._lines(path, body)) as lines:
+            async for line in lines:
+                if found := _JSON_LINE.fullmatch(line):
+                    chunk = self._decoded(found[2])
+                    chunk = {"error": chunk} if found[1] else chunk
+                    yield _as_openai(chunk) if has_images else chunk
+
+    async def _lines(self, path: str, body: Any) -> AsyncGenerator[str, None]:
+        rest = ""
         async with aclosing(self._text(path, body)) as texts:
             async for text in texts:
                 *lines, rest = (rest + text).split("\n")
                 for line in lines:
-                    if line.startswith("data: {"):
-                        chunk = self._decoded(line.removeprefix("data: "))
-                        yield _as_openai(chunk) if has_images else chunk
+                    yield line
+        if not rest.startswith("data:"):  # An event with no line break was cut off.
+            yield rest
 
     async def embeddings(self, body: dict[str, Any]) -> Any:
         """The response to an embedding request."""
@@ -199,7 +211,7 @@ async def describe(server: Server, url: str, name: str | None) -> tuple[Preset, 
             slots=int(properties.get("total_slots") or 1),
             parameters=int(model["meta"].get("n_params") or 0),
             size=int(model["meta"].get("size") or 0),
-            supports_images=bool(properties.get("modalities", {}).get("vision")),
+            supports_images=bool((properties.get("modalities") or {}).get("vision")),
         )
         defaults = properties["default_generation_settings"].get("params") or {}
         # The decoder has to know of the server's own penalties, to lift them inside calls.
