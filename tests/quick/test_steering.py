@@ -146,6 +146,14 @@ async def test_what_the_model_copies_from_a_result_has_the_same_bytes(result, ch
     assert "\u2060" not in chat.to_json()
 
 
+@pytest.mark.parametrize("text", ["<think></think>", "🌱🌱🌱"])
+@pytest.mark.parametrize("escapes", [False, True])
+async def test_a_length_limit_counts_the_characters_of_the_value(text, escapes):
+    engine = ScriptedEngine([json.dumps(text.replace("<", "<\u2060"), ensure_ascii=escapes)])
+    schema = {"type": "string", "maxLength": len(text)}
+    assert (await engine.respond([{"role": "user", "content": text}], schema=schema)).value == text
+
+
 async def test_a_structured_answer_may_hold_markers():
     text = "use <think> or </think>, and <tool_call>"
     assert (await respond(json.dumps(text), schema=str, tools=WRITE)).value == text

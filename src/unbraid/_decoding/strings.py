@@ -15,8 +15,10 @@ from unbraid._decoding.constraints import (
     characters,
     choice,
     one_of,
+    optional,
     sequence,
 )
+from unbraid._parsing.escapes import WORD_JOINER
 from unbraid._parsing.schemas import Schema, is_local_datetime
 from unbraid._tools.patterns import python_pattern
 
@@ -45,6 +47,9 @@ _ESCAPED = '"\\' + "".join(map(chr, range(32)))
 _ASCII = [chr(code) for code in range(128)]
 _BEYOND_ASCII = ("\x80", "\U0010ffff")
 _HEX = characters("", "09", "af", "AF")
+_LOW_SURROGATE = sequence("\\u", characters("dD"), characters("", "cf", "CF"), _HEX, _HEX)
+_UNCOUNTED = optional(choice(WORD_JOINER, "\\u2060", _LOW_SURROGATE))
+"""What adds nothing to a value's length: a joiner that is taken out, or the rest of a character."""
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 _CATEGORIES |= {f"NOT_{name}": code.upper() for name, code in _CATEGORIES.items()}
 
@@ -86,6 +91,13 @@ def patterned(schema: Schema, spell: Spell) -> Constraint | None:
         return _searched(list(tree), spell, open_start=True, open_end=True)
     except (UnsupportedError, ImportError, AttributeError):
         return None
+
+
+def any_json_text(schema: Schema) -> Constraint:
+    """What may stand between the quotes of a JSON string that has no pattern."""
+    least, most = room_for(schema, "Length")
+    character = in_json(ANY_CHARACTER)
+    return Repeat(character if most is None else sequence(character, _UNCOUNTED), least, most)
 
 
 def room_for(schema: Schema, unit: str) -> tuple[int, int | None]:

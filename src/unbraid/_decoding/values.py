@@ -26,7 +26,14 @@ from unbraid._decoding.constraints import (
     optional,
     sequence,
 )
-from unbraid._decoding.strings import Spell, UnsupportedError, in_json, patterned, room_for
+from unbraid._decoding.strings import (
+    Spell,
+    UnsupportedError,
+    any_json_text,
+    in_json,
+    patterned,
+    room_for,
+)
 from unbraid._parsing.schemas import Schema, branches, enum_of, json_type, required_keys
 from unbraid._parsing.values import NOT_IN_BARE_KEY
 from unbraid._parsing.writer import dumps
@@ -104,10 +111,7 @@ class Json(Derived):
             return sequence("{", SPACE, content, SPACE, "}")
         if self.quote:
             return sequence(self.quote, raw_string(shape, FreeRun((self.quote,))))
-        text = patterned(shape, in_json) or Repeat(
-            in_json(ANY_CHARACTER), *room_for(shape, "Length")
-        )
-        return sequence('"', text, '"')
+        return sequence('"', patterned(shape, in_json) or any_json_text(shape), '"')
 
     def _spellings(self, value: Any) -> list[str]:
         if not isinstance(value, str):
