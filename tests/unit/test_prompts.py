@@ -120,6 +120,7 @@ def test_transformers_extensions():
         ("2.567 | round(1)", "2.6"),
         ("[1, 2, 3] | batch(2, 0) | list", "[[1, 2], [3, 0]]"),
         ("[1, 2, 3] | slice(2) | list", "[[1, 2], [3]]"),
+        ("[cycler('a', 'b').next(), joiner(',')(), 3 is odd, '3'.isnumeric()] | join", "aTrueTrue"),
         ("'a b' | wordwrap(1) | center(5)", " a\nb "),
         ("'<b>a b</b>' | striptags | urlencode", "a%20b"),
     ],

@@ -32,9 +32,12 @@ _DEEP_FILTERS = """abs capitalize dictsort e escape float format groupby indent 
 min replace safe sort string title trim truncate unique upper wordcount batch center filesizeformat
 forceescape pprint round slice striptags sum urlencode wordwrap xmlattr""".split()  # noqa: SIM905
 _COMPARING_TESTS = "== != < <= > >= eq equalto ge greaterthan gt in le lessthan lt ne lower upper"
-_STRING_METHODS = """capitalize count endswith find format index isalnum isalpha isdigit islower
-isspace isupper join lower lstrip partition removeprefix removesuffix replace rfind rpartition
-rsplit rstrip split splitlines startswith strip title upper"""
+_REMAINDER_TESTS = "divisibleby even odd"
+"""These use `%`, which formats a string."""
+_STRING_METHODS = """capitalize casefold count endswith find format index isalnum isalpha isascii
+isdecimal isdigit islower isnumeric isspace istitle isupper join lower lstrip partition removeprefix
+removesuffix replace rfind rpartition rsplit rstrip split splitlines startswith strip swapcase title
+upper"""
 _METHODS = frozenset(
     f"{_STRING_METHODS} append copy extend insert pop remove reverse get items keys setdefault "
     "update values".split()
@@ -91,6 +94,7 @@ def _assign(owner: Any, key: str, value: Any) -> None:
 
 
 _METERS = (_assign, _each, _weighed, _searched, _concat, _step, _spend)
+"""The filters that metering.py puts into a template's syntax tree, by these names."""
 
 
 def _bounded(name: str, function: Callable[..., Any], deep: bool) -> Callable[..., Any]:
@@ -178,8 +182,9 @@ class _Environment(SandboxedEnvironment):
         self.filters |= {one.__name__: one for one in _METERS}
         for name in _COMPARING_TESTS.split():
             tests[name] = _bounded(name, tests[name], deep=True)
-        self.globals = {
-            "range": self.globals["range"],
+        for name in _REMAINDER_TESTS.split():
+            tests[name] = _bounded("%", tests[name], deep=True)
+        self.globals = {name: self.globals[name] for name in ("range", "cycler", "joiner")} | {
             "dict": dict,
             "namespace": _Namespace,
             "raise_exception": _refuse,
@@ -194,6 +199,11 @@ class _Environment(SandboxedEnvironment):
         if type(obj) is dict and attribute in obj and attribute not in _METHODS:
             return obj[attribute]
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if not isinstance(argument, str | int):  # An error would print it, however large it is.
+            _weighed(argument)
+        return super().getitem(obj, argument)
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         budget = _budget.get()
