@@ -18,6 +18,7 @@ from unbraid._templates.prompt import Prompt
 _LOOK = 64
 """The characters before and after a place in the script by which it is recognised."""
 _LEAST_BEFORE, _LEAST_AFTER = 3, 4
+"""Fewer matching characters than these, before and after a place, are taken for chance."""
 _ODD_CHARACTER = "\u00a7"
 """No syntax has this character, so a constraint that allows it is inside a string or prose."""
 
@@ -69,7 +70,11 @@ class _Author:
         """The place in the script after each length of that text."""
 
     def write(self, request: Request) -> Iterator[str]:
-        """The characters that answer a request."""
+        """The characters that answer a request.
+
+        The author is lost when the reply holds text that it did not write, or its next character
+        is refused. It then looks for a later place in the script, or else ends the constraint.
+        """
         state = State.of(request.constraint) if request.constraint else None
         text = request.written
         kept = len(commonprefix([self._text, text]))

@@ -20,12 +20,16 @@ _SAMPLES = {
     "array": [73519],
     "object": {"a": 1},
 }
+"""A telltale value of each type that is not a string."""
 _SAMPLE_START = re.compile(r"735|[Tt]rue(?![\"'])|\[\s*735|\{\s*['\"]a")
+"""The start of any of those, written as JSON or as Python."""
 _EXAMPLE = re.compile(
     rf"(?:({MARKER.pattern})\s{{0,4}}|\b(\w{{1,32}})(?=\[))(\[?)\s{{0,8}}"
     r"""\{\s{0,8}["']name["']:[^{}]{0,80}?["'](arguments|parameters)["']"""
 )
+"""An example call in a template's instructions: a marker or a word, perhaps `[`, and then JSON."""
 _AWKWARD = f'{VALUES[0]}<"&\n{VALUES[1]}'
+"""A string that a template has to quote or wrap, if it ever does so."""
 
 
 class CallProbe:

@@ -11,9 +11,12 @@ from unbraid._templates.history import CheckedMessage
 from unbraid._templates.probe import ANSWER, NEXT_USER, THOUGHT, Probe
 
 _LABEL = re.compile(rf"(?:{MARKER.pattern})(?:\w+(?:{MARKER.pattern})?)?")
+"""A marker, with the word that labels it and that word's closer: `<|channel|>final<|message|>`."""
 _SPLIT = re.compile(r"""split\(\s*['"]([^'"\s]+)['"]\s*\)""")
+"""In a template's source, a text at which it splits a string."""
 _ABOUT_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
 _OPERAND = re.compile(rf"""[(=]\s*['"](?:\\n|\s)*({MARKER.pattern})""")
+"""In a template's source, a marker that it passes to a function or assigns, and may not print."""
 _MAX_UNKNOWN_MARKERS = 16
 
 
@@ -141,7 +144,7 @@ def find_channels(frame: Frame, tags: ThinkingTags | None, recipient: str) -> Ch
     return None
 
 
-def labels(text: str) -> tuple[str, ...]:
+def _labels(text: str) -> tuple[str, ...]:
     """The markers in a text, each with the word that labels it."""
     return tuple(match.group() for match in _LABEL.finditer(text))
 
@@ -149,12 +152,12 @@ def labels(text: str) -> tuple[str, ...]:
 def find_wrappers(frame: Frame, tags: ThinkingTags | None, shown: str) -> tuple[str, ...]:
     """The markers around the answer."""
     before = frame.written(frame.before, tags).strip("\n")
-    openers = labels(before)
+    openers = _labels(before)
     if openers and not before.lstrip().startswith(openers[0]):  # Words come before the marker.
         openers = (before, before.lstrip())
-    closers = labels(frame.after)[:1] if openers and len(labels(frame.after)) > 1 else ()
+    closers = _labels(frame.after)[:1] if openers and len(_labels(frame.after)) > 1 else ()
     if tags and ANSWER in shown:
-        openers += labels(between(shown, THOUGHT, ANSWER).replace(tags.close_tag, "", 1))
+        openers += _labels(between(shown, THOUGHT, ANSWER).replace(tags.close_tag, "", 1))
     # A header that opens the answer after reasoning may open calls too, with another last marker.
     headers = ["".join(atoms(opener)[:2]) for opener in openers if len(atoms(opener)) == 3]
     headers = [header for header in headers if frame.thinking.endswith(header)]

@@ -50,6 +50,7 @@ class Listing:
 
 
 def _fit(function: Function, render: Callable[[Function], str]) -> Function:
+    """One tool. Each parameter is rendered by itself, to see which of its words are shown."""
     root = function["parameters"]
     if dumps(root) in render(function):
         return function
@@ -100,6 +101,7 @@ def _fit_parameter(
 
 
 def _noted(described: dict[str, Any], lost: Schema) -> dict[str, Any]:
+    """A tool or a parameter, with the keywords that the template omits added to its description."""
     if not lost:
         return described
     return {**described, "description": f"{described['description']} {dumps(lost)}".lstrip()}

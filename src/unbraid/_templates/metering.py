@@ -60,6 +60,7 @@ class _Metering(NodeTransformer):
 
 
 def _through(name: str, node: nodes.Node, *arguments: nodes.Node) -> nodes.Expr:
+    """The expression, passed through one of the `_METERS` of sandbox.py."""
     return nodes.Filter(node, name, list(arguments), [], None, None, lineno=node.lineno)
 
 

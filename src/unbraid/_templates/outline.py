@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from unbraid._parsing.schemas import Schema, branches, is_local_datetime, required_keys
+from unbraid._parsing.schemas import Schema, branches, enum_of, is_local_datetime, required_keys
 from unbraid._parsing.writer import dumps
 
 _FORMATS = {
@@ -61,8 +61,7 @@ class _Outline:
         return " or ".join(dict.fromkeys(self._shape(shape, fields) for shape in shapes))
 
     def _shape(self, shape: Schema, fields: list[str]) -> str:
-        if "const" in shape or shape.get("enum"):
-            choices = shape.get("enum") or [shape["const"]]
+        if choices := enum_of(shape):
             is_listed = self._lists_words or not all(isinstance(one, str) for one in choices)
             return " or ".join(map(dumps, choices)) if is_listed else "string"
         parts = [shape.get(key) for key in ("properties", "prefixItems", "items")]
