@@ -123,11 +123,13 @@ async def leaving_or_cancelling_stops_the_work(open_engine):
     endless = engine.generate(ask(STORY), grammar='root ::= "a " root')
     async for _ in endless:
         break
-    reading = asyncio.ensure_future(run(engine, "fox " * 1500, grammar='root ::= "a " root'))
-    await asyncio.sleep(0.3)
+    response = engine.respond(ask("fox " * 1500), grammar='root ::= "a " root', report_reading=True)
+    assert (await anext(response)).kind == "reading"
+    reading = asyncio.ensure_future(response)
+    await asyncio.sleep(0)
     reading.cancel()
-    _, usage = await run(engine, "Hi", max_tokens=1)
-    assert usage.kind == "usage"
+    assert (await run(engine, "Hi", grammar=exactly("ok")))[0] == "ok"
+    assert response.result.finish_reason == "cancelled"
 
 
 @check
@@ -187,7 +189,7 @@ async def a_structured_answer_follows_free_reasoning(open_engine):
         is_tame: bool
 
     chat = Chat(await open_engine(chat_template=FAMILIES["open reasoning"]), auto_warm=False)
-    reply = await chat.send("Describe a dog as JSON.", schema=Pet, thinking_budget=3, seed=1)
+    reply = await chat.send("Describe a dog as JSON.", schema=Pet, thinking_budget=3, temperature=0)
     assert isinstance(reply.value, Pet)
     assert reply.reasoning_content
 
@@ -223,10 +225,10 @@ async def schemas_that_llama_cpp_mishandles_constrain_all_the_same(open_engine):
 @check
 async def every_key_is_written_once_however_many_there_are(open_engine):
     schema = record(**{letter: {"type": "boolean"} for letter in "abcdefghijkl"})
-    reply = await (await open_engine()).respond(ask("Answer in JSON."), schema=schema, seed=1)
-    assert sorted(key for key, _ in json.loads(reply.content, object_pairs_hook=list)) == [
-        *"abcdefghijkl"
-    ]
+    engine = await open_engine()
+    reply = await engine.respond(ask("Answer in JSON."), schema=schema, temperature=0)
+    members = json.loads(reply.content, object_pairs_hook=list)
+    assert sorted(key for key, _ in members) == schema["required"]
 
 
 @check
@@ -289,7 +291,8 @@ async def records_and_labels_come_from_many_texts(open_engine):
     for labels in (["New York", "New Delhi", "Paris"], ["New York", "New Delhi", "\U0001f5fc"]):
         chances = await choose(engine, "New Delhi, India", labels, instructions="Which city is it?")
         assert (sorted(chances), round(sum(chances.values()), 9)) == (sorted(labels), 1)
-        assert labels[2] != "Paris" or chances["New Delhi"] > chances["New York"] > 0
+        if "Paris" in labels:
+            assert chances["New Delhi"] > chances["New York"] > 0
 
 
 @check

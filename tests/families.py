@@ -1,5 +1,16 @@
 """Small chat templates, one for each way of writing calls. All of their markers are invented."""
 
+import os
+from pathlib import Path
+
+
+def published_templates():
+    """Real templates by name, from the folders $UNBRAID_TEMPLATES and $UNBRAID_MORE_TEMPLATES."""
+    folders = filter(None, map(os.environ.get, ("UNBRAID_TEMPLATES", "UNBRAID_MORE_TEMPLATES")))
+    paths = sorted(path for folder in folders for path in Path(folder).glob("*.jinja"))
+    return {path.stem: path.read_text(encoding="utf-8") for path in paths}
+
+
 SKELETON = """\
 {%- macro quoted(v) -%}
 {%- if v is string %}<|q|>{{ v }}<|q|>

@@ -54,10 +54,10 @@ async def test_200_cancelled_rounds_leak_nothing_and_stop_reading(selenium):
         assert references[1] < references[0] + 20
 
         # What a cancelled request had read shows in what the next one finds cached.
-        task = asyncio.ensure_future(run(engine, "fox " * 3000))
-        await asyncio.sleep(0.2)
-        task.cancel()
-        await asyncio.wait([task])
+        response = engine.respond(ask("fox " * 3000), report_reading=True)
+        while not (await anext(response)).done:
+            pass
+        await response.aclose()
         _, usage = await run(engine, "fox " * 800, max_tokens=1)
         assert engine.device == "webgpu" or usage.prompt_tokens - usage.cached_tokens > 20
 

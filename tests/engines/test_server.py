@@ -69,10 +69,8 @@ async def test_a_servers_own_penalties_are_known(starter):
 
 async def test_bos_is_not_doubled(starter):
     source = "{{ bos_token }}{{ messages[0].content }}"
-    with llama_server(starter, "--override-kv", "tokenizer.ggml.add_bos_token=bool:true") as (
-        url,
-        _,
-    ):
+    adding_bos = "--override-kv", "tokenizer.ggml.add_bos_token=bool:true"
+    with llama_server(starter, *adding_bos) as (url, _):
         async with await connect(url, chat_template=source) as engine:
             assert (await run(engine, "Hi", max_tokens=1))[1].prompt_tokens == 2
 

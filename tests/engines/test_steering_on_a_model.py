@@ -64,9 +64,9 @@ async def test_llama_cpp_takes_the_grammar_of_every_schema(server_url):
 
 
 async def test_arguments_under_a_schema_that_is_not_a_plain_object(server_url):
-    schema = {"oneOf": [{"properties": {k: {"const": 1}}, "required": [k]} for k in "ab"]}
+    schema = {"oneOf": [{"properties": {k: {"const": True}}, "required": [k]} for k in "ab"]}
     tool = Tool(definition={"name": "pick", "inputSchema": schema})
     async with await connect(server_url, chat_template=FAMILIES["tagged parameters"]) as engine:
         chat = Chat(engine, tools=[tool], enable_thinking=False, auto_warm=False)
-        reply = await chat.send("Pick.", tool_choice="pick", seed=1)
+        reply = await chat.send("Pick.", tool_choice="pick", temperature=0)
     assert tool.problem(reply.tool_calls[0].args) == ""

@@ -5,15 +5,11 @@ import json
 
 import pytest
 from families import FAMILIES
-from helpers import HELLO, TOOLS, calls, collect
+from helpers import HELLO, TOOLS, call, calls, collect
 from openai.types.chat import ChatCompletionMessage
 
 from unbraid import Chat, Token, UsageError
 from unbraid.testing import ReplayEngine, ScriptedEngine
-
-
-def call(name, **arguments):
-    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
 
 
 def said(text):

@@ -1,19 +1,14 @@
-"""A sound reply comes through steering as `parse` reads it, on every template.
-
-$UNBRAID_TEMPLATES may name a folder of further templates to run this on.
-"""
+"""A sound reply comes through steering as `parse` reads it, on every template."""
 
 import asyncio
 import json
-import os
 import random
-from pathlib import Path
 
 import pytest
-from families import FAMILIES, PLAIN
+from families import FAMILIES, PLAIN, published_templates
 from helpers import HELLO, calls, collect, previews
 
-from unbraid import ParseResult, TemplateError, Tool, ToolCall, format_chat, parse
+from unbraid import ParseResult, Tool, ToolCall, parse
 from unbraid._parsing.writer import Writer
 from unbraid.testing import ScriptedEngine
 
@@ -43,19 +38,7 @@ PIECES = [
 ]
 
 
-def renders(source):
-    """A few published templates are written for llama.cpp's Jinja, and fail under Jinja2."""
-    try:
-        return bool(format_chat(source, HELLO, tools=TOOLS))
-    except TemplateError:
-        return False
-
-
-SOURCES = {**FAMILIES, "no tools of its own": PLAIN}
-if folder := os.environ.get("UNBRAID_TEMPLATES"):
-    paths = sorted(Path(folder).glob("*.jinja"))
-    SOURCES |= {path.stem: path.read_text(encoding="utf-8") for path in paths}
-    SOURCES = {name: source for name, source in SOURCES.items() if renders(source)}
+SOURCES = {**FAMILIES, "no tools of its own": PLAIN, **published_templates()}
 
 
 def random_text(rng):

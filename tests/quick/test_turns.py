@@ -8,7 +8,7 @@ from families import FAMILIES
 from helpers import HELLO, TOOLS, call, calls, collect, roles, tool
 
 from unbraid import Chat, ParseResult, UsageError, parse_tool_calls
-from unbraid.testing import ScriptedEngine
+from unbraid.testing import ReplayEngine, ScriptedEngine
 
 
 def soon(awaitable):
@@ -139,6 +139,17 @@ async def test_another_generation_may_be_awaited_inside_a_streams_loop(outer):
         "The outer reply.",
         "Inner.",
     )
+
+
+@pytest.mark.parametrize("outer", ["generate", "respond", "send"])
+async def test_leaving_a_streams_loop_stops_the_backend(outer):
+    endless = (f"Word {number}. " for number in range(10_000))
+    engine = ReplayEngine([endless, "Next."])
+    stream = Chat(engine).send("Hi") if outer == "send" else getattr(engine, outer)(HELLO)
+    async for _ in stream:
+        break
+    assert (await engine.respond(HELLO)).content == "Next."
+    assert len(list(endless)) > 9_900
 
 
 async def test_a_send_from_inside_the_same_chats_turn_is_refused():

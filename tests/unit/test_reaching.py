@@ -1,13 +1,7 @@
-"""What the caller says reaches the model, whatever the template drops or refuses.
-
-$UNBRAID_TEMPLATES may name a folder of further templates to run this on.
-"""
-
-import os
-from pathlib import Path
+"""What the caller says reaches the model, whatever the template drops or refuses."""
 
 import pytest
-from families import FAMILIES, PLAIN, template
+from families import FAMILIES, PLAIN, published_templates, template
 from helpers import HELLO, TOOLS, tool
 
 from unbraid import ParseResult, ToolCall, format_chat
@@ -59,9 +53,7 @@ SOURCES = {
     ),
     "skips keywords": listing("{{ name ~ ' ' ~ p if name not in ('type', 'description') }}"),
 }
-if folder := os.environ.get("UNBRAID_TEMPLATES"):
-    paths = sorted(Path(folder).glob("*.jinja"))
-    SOURCES |= {path.stem: path.read_text(encoding="utf-8") for path in paths}
+SOURCES |= published_templates()
 
 
 def prompt(source, messages, tools=TOOLS):

@@ -1,16 +1,12 @@
-"""A random turn that a template writes is read back exactly.
-
-$UNBRAID_TEMPLATES may name a folder of further templates to run this on.
-"""
+"""A random turn that a template writes is read back exactly."""
 
 import json
 import os
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from families import FAMILIES
+from families import FAMILIES, published_templates
 from helpers import HELLO, calls, cut_up, previews, stream, tool
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,17 +71,13 @@ def written(source, message):
     return whole[start : min((end for end in ends if end >= 0), default=None)], prompt.format
 
 
-def renders_calls(path):
-    try:
-        return render(path.read_text(encoding="utf-8"), HELLO).format.calls is not None
-    except Exception:
-        return False
+def renders_calls(source):
+    return render(source, HELLO).format.calls is not None
 
 
-SOURCES = dict(FAMILIES)
-if folder := os.environ.get("UNBRAID_TEMPLATES"):
-    paths = filter(renders_calls, sorted(Path(folder).glob("*.jinja")))
-    SOURCES |= {path.stem: path.read_text(encoding="utf-8") for path in paths}
+SOURCES = FAMILIES | {
+    name: source for name, source in published_templates().items() if renders_calls(source)
+}
 
 
 @pytest.mark.parametrize("rename", [str, renamed])
