@@ -157,6 +157,11 @@ def test_a_failing_template_is_explained(source, cause):
         format_chat(source, HELLO)
 
 
+def test_a_header_that_the_prompt_spaces_differently_is_no_wrapper():
+    source = FAMILIES["bare JSON"].replace("generation_prompt %}", "generation_prompt %} ")
+    assert format_for(source) == format_for("bare JSON")
+
+
 def test_words_before_the_answers_marker_are_part_of_its_wrapper():
     format = format_for(template("", answer="for=user<|say|>{{ m.content }}"))
     assert parse("for=user<|say|>Hi", format).content == "Hi"

@@ -52,7 +52,10 @@ class Frame:
         if tags and header.rstrip().endswith(tags.open_tag):
             header = header.rstrip().removesuffix(tags.open_tag)
         rest, missing = beyond(reply, header), atoms(beyond(header, reply))
-        if missing and is_marker(missing[-1]) and rest.lstrip().startswith(missing[-1]):
+        if missing and atoms(rest)[: len(missing)] == missing:  # Only their white space differs.
+            rest = rest[list(ATOM.finditer(rest))[len(missing) - 1].end() :]
+            rest = rest.removeprefix(header[len(header.rstrip()) :])
+        elif missing and is_marker(missing[-1]) and rest.lstrip().startswith(missing[-1]):
             rest = rest.partition(missing[-1])[2]  # The prompt has an extra message before its end.
         for marker in (tags.open_tag, tags.close_tag) if tags else ():
             if rest.lstrip().startswith(marker):
