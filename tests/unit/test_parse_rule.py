@@ -244,6 +244,13 @@ def test_structures_written_as_tags():
     assert calls(result) == [("set", {"rows": [{"id": "1", "n": 2}]})]
 
 
+def test_tags_are_a_structure_where_the_schema_does_not_give_the_type():
+    format = format_for("keys as tags", [tool("set", extra="object", any={})])
+    values = "<extra><k><item>1</item><item>a</item></k></extra><any><item><n></n></item></any>"
+    result = read(f'<runs><run tool="set">{values}</run></runs>'.replace("<", "]<]pre[>[<"), format)
+    assert calls(result) == [("set", {"extra": {"k": [1, "a"]}, "any": [{"n": ""}]})]
+
+
 def test_python_calls_take_only_literals():
     format = format_for("python")
     output = "<|py|>[jot(text='''a'b\\x41\\d''', body=(1,)), rest()]<|/py|>"

@@ -11,7 +11,7 @@ from helpers import HELLO, calls, cut_up, previews, stream, tool
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unbraid import ParseResult, ToolCall, format_chat
+from unbraid import ParseResult, TemplateError, ToolCall, format_chat
 
 TYPES = {"note": "string", "count": "integer", "ratio": "number", "on": "boolean"}
 TYPES |= {"tags": "array", "extra": "object"}
@@ -71,12 +71,19 @@ def written(source, message):
     return whole[start : min((end for end in ends if end >= 0), default=None)], prompt.format
 
 
-def renders_calls(source):
-    return render(source, HELLO).format.calls is not None
+def writes_calls_whole(source):
+    """A few templates write no calls, write null as nothing, or fail when they are given tools."""
+    made = (ToolCall("call00001", "brew", {"tags": [item]}) for item in (None, ""))
+    replies = (ParseResult(tool_calls=[call]).to_message() for call in made)
+    try:
+        with_null, with_nothing = (render(source, [*HELLO, reply]) for reply in replies)
+    except TemplateError:
+        return False
+    return with_null.format.calls is not None and with_null.text != with_nothing.text
 
 
 SOURCES = FAMILIES | {
-    name: source for name, source in published_templates().items() if renders_calls(source)
+    name: source for name, source in published_templates().items() if writes_calls_whole(source)
 }
 
 

@@ -17,11 +17,15 @@ from unbraid._parsing.values import (
 
 STRING = frozenset({"string"})
 NOT_STRING = frozenset({"number", "boolean", "null", "array", "object"})
+_STRUCTURES = frozenset({"array", "object"})
 _DIGITS = "+-.0123456789"
 _INITIALS = {"integer": _DIGITS, "number": _DIGITS, "array": "[(", "object": "{"}
 _LEADING_ZEROS = re.compile(r"^([+-]?)0+(?=[0-9])")
 _TAG = r"([\w.:-]{1,256})"
+_ITEM_TAG = "item"
+"""Where keys are tags and no schema says otherwise, a member of this name starts a list."""
 _DECIDED_AFTER = 16
+"""After this many characters, a value that may still be of another type is held to its end."""
 
 
 class RawValue:
@@ -34,6 +38,9 @@ class RawValue:
         self._fast_path = raw_fast_path(draft, ends)
         self._held: list[str] = []
         self._head = ""
+        syntax = draft.syntax
+        self._tag_start = syntax.key_open.strip() if "{key}" in syntax.value_close else ""
+        """What starts a member of a structure, in a syntax that writes those as tags."""
         self._streaming = False
         if types == STRING and not draft.syntax.json_values:
             self._stream()
@@ -68,26 +75,31 @@ class RawValue:
     def _may_be_typed(self) -> bool:
         if self._draft.syntax.json_values or "string" not in self._types:
             return True
+        if self._tag_start and self._tag_start.startswith(self._head[: len(self._tag_start)]):
+            return bool(self._types & _STRUCTURES)
         return any(self._head[0] in _INITIALS.get(name, "") for name in self._types) or any(
             word.startswith(self._head.rstrip()) for word in WORDS
         )
 
     def _as_json(self, text: str, schema: Schema, types: frozenset[str], depth: int) -> str:
         syntax, bare = self._draft.syntax, text.strip()
-        nests = (
-            "{key}" in syntax.value_close and "string" not in types and types & {"array", "object"}
-        )
-        if nests and (not bare or bare.startswith(syntax.key_open.strip())):
-            return self._nested(bare, schema, "array" in types, depth)
+        if self._tag_start and types & _STRUCTURES:
+            has_tags = bare.startswith(self._tag_start)
+            # A string may well be empty or start with "<", but not with a marker before that.
+            may_be_string = "string" in types and (not bare or self._tag_start == "<")
+            if (has_tags or not bare) and not may_be_string:
+                return self._nested(bare, schema, types, depth)
         return _scalar(bare, types, syntax.json_values) or f'"{escape(text)}"'
 
-    def _nested(self, text: str, schema: Schema, is_array: bool, depth: int) -> str:
+    def _nested(self, text: str, schema: Schema, types: frozenset[str], depth: int) -> str:
         """Where keys are tags, structures are written as tags too."""
         syntax, root = self._draft.syntax, self._draft.parameters
         if depth > MAX_DEPTH:
             raise UnreadableError(f"it nests deeper than the limit of {MAX_DEPTH}")
         opener = re.escape(syntax.key_open.strip()) + _TAG + re.escape(syntax.key_close.strip())
         closer = re.escape(syntax.value_close.strip()).replace(re.escape("{key}"), _TAG)
+        starts_with_item = text.startswith(self._tag_start + _ITEM_TAG + syntax.key_close.strip())
+        is_array = "array" in types and ("object" not in types or starts_with_item or not text)
         members: list[str] = []
         key, level, start, end = "", 0, 0, 0
         for tag in re.finditer(f"{opener}|{closer}", text):
@@ -100,8 +112,8 @@ class RawValue:
                 member = member_schema(schema, len(members) if is_array else key, root)
                 end = tag.end()
                 value = text[start : tag.start()]
-                types = types_of(member, root) or NOT_STRING | STRING
-                value = self._as_json(value, member, types, depth + 1)
+                allowed = types_of(member, root) or NOT_STRING | STRING
+                value = self._as_json(value, member, allowed, depth + 1)
                 members.append(value if is_array else f'"{key}": {value}')
         if text[end:].strip():
             raise UnreadableError("a value's tags do not match")
