@@ -120,6 +120,21 @@ async def test_stop_strings_do_not_end_a_value(family, choice):
     assert calls(await respond(call_in(family, "write", args), **options)) == [("write", args)]
 
 
+async def test_a_stop_string_does_not_end_a_value_in_a_call_that_has_no_markers():
+    output = json.dumps({"name": "write", "arguments": {"text": "a STOP b"}})
+    assert calls(await respond(output, tools=WRITE, stop="STOP")) == [
+        ("write", {"text": "a STOP b"})
+    ]
+
+
+async def test_a_forced_call_may_copy_the_marker_that_ends_its_strings():
+    output = call_in("quote markers", "write", {"text": "a <\u2060|q|> b"})
+    engine = ScriptedEngine([output], chat_template=FAMILIES["quote markers"])
+    question = [{"role": "user", "content": "Write a <|q|> b"}]
+    reply = await engine.respond(question, tools=WRITE, tool_choice="write")
+    assert calls(reply) == [("write", {"text": "a <|q|> b"})]
+
+
 async def test_a_stop_string_ends_prose():
     assert (await respond("a STOP b", stop="STOP")).content == "a "
 
@@ -168,6 +183,13 @@ async def test_a_structured_answer_follows_reasoning_in_every_family(family):
     reply = await respond(output + json.dumps(value), template=FAMILIES[family], schema=schema)
     assert (reply.reasoning_content, reply.content) == ("Hm.", json.dumps(value))
     assert reply.value == value
+
+
+@pytest.mark.parametrize("wrapping", ["%s", "<|say|>%s<|/say|>"])
+async def test_a_structured_answer_may_leave_out_the_templates_wrapper(wrapping):
+    text, source = '{"a": "<|say|> <think>"}', FAMILIES["id then name"]
+    reply = await respond(wrapping % text, template=source, tools=WRITE, schema={"type": "object"})
+    assert (reply.content, reply.tool_calls) == (text, [])
 
 
 async def test_before_a_structured_answer_the_model_may_call_tools():

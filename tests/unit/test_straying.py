@@ -4,7 +4,7 @@ import pytest
 from families import EACH, FAMILIES, OBJECT, PLAIN, template
 from helpers import calls, format_for, previews, read, stream, tool
 
-from unbraid import ParseResult
+from unbraid import Parser, ParseResult, ToolCallStart
 
 BREW = '{"name": "brew", "arguments": {"leaf": "mint", "cups": 2}}'
 WANTED = [("brew", {"leaf": "mint", "cups": 2})]
@@ -40,6 +40,12 @@ def test_where_every_value_is_quoted_the_schema_gives_the_types(call, output):
     args = {"text": "2", "n": 2, "on": True, "tags": ["a"], "gap": None, "m": 3}
     assert calls(read(output, format)) == [("f", args)]
     assert previews(stream(output, format)) == [args]
+
+
+def test_a_common_wrapper_that_is_the_models_own_opener_is_previewed():
+    format = format_for(template(OBJECT, "<tool_calls>[", ", ", "]</tool_calls>"))
+    events = Parser(format).feed(f"<tool_calls>[{BREW[:-5]}")
+    assert events[0] == ToolCallStart("call00001", "brew")
 
 
 def test_where_quotes_mark_strings_a_quoted_number_stays_one():

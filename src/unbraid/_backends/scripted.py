@@ -1,6 +1,7 @@
 """The backend that acts as a model does: it means to write a script, and obeys constraints."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from os.path import commonprefix
 
@@ -114,7 +115,7 @@ class _Author:
         if self._is_recast or not format.own_calls:
             return False
         self._is_recast = True
-        meant = parse(self._script, format)
+        meant = parse(self._script, replace(format, escaped=""))  # Copied joiners stay.
         if meant.invalid_calls or not meant.tool_calls:
             return False
         writer, syntax = Writer(format.own_calls[0]), format.own_calls[0]

@@ -76,7 +76,7 @@ class Steering:
             if demands.tools:
                 options.append(self._calls())
             if not demands.must_call:
-                options.append(self._answer_opening() or self._answer_value())
+                options += self._answer_starts()
             index, start = yield from choose(attempt, options)
             if index < len(openers):
                 yield from self._write_constrained(options[index], start)
@@ -84,7 +84,7 @@ class Steering:
             elif demands.tools and index == len(openers):
                 return (yield from self._write_constrained(options[index], start))
             else:
-                return (yield from self._write_answer(start))
+                return (yield from self._write_answer(options[index], start))
 
     def _write_reasoning(self) -> Steps[bool]:
         """Write to the end of the open reasoning block. False if the reply has ended with it."""
@@ -101,13 +101,13 @@ class Steering:
             attempt.write(channels.start + channels.role)
         return True
 
-    def _write_answer(self, start: str) -> Steps[None]:
-        """Write the structured answer, of which the model has chosen the start."""
-        if opening := self._answer_opening():
-            yield from self._write_constrained(opening, start)
+    def _write_answer(self, chosen: Constraint, start: str) -> Steps[None]:
+        """Write the structured answer. The model has begun one of `_answer_starts` with `start`."""
+        if chosen != (value := self._answer_value()):
+            yield from self._write_constrained(chosen, start)
             start = ""
         self._attempt.read_rest_as_text()
-        yield from self._write_constrained(self._answer_value(), start)
+        yield from self._write_constrained(value, start)
 
     def _write_constrained(self, constraint: Constraint, start: str) -> Steps[None]:
         """Write a text that fits the constraint and has this start.
@@ -183,14 +183,15 @@ class Steering:
         # The prompt may already have written the start of the opening marker.
         return (State.of(whole).after(self._format.opening) or State.of(whole)).rest
 
-    def _answer_opening(self) -> Constraint | None:
-        """What the template writes before an answer, if it writes anything."""
+    def _answer_starts(self) -> list[Constraint]:
+        """What the template writes before an answer, and the value itself if it may come first."""
         format = self._format
         if channels := format.channels:
-            return sequence(channels.channel + channels.answer + channels.message)
-        if format.dropped:
-            return sequence(self._gap(), format.dropped[0].removeprefix(format.opening))
-        return None
+            return [sequence(channels.channel + channels.answer + channels.message)]
+        if not format.dropped:
+            return [self._answer_value()]
+        wrapper = sequence(self._gap(), format.dropped[0].removeprefix(format.opening))
+        return [wrapper] if format.opening else [wrapper, self._answer_value()]
 
     def _answer_value(self) -> Constraint:
         assert self._demands.answer is not None

@@ -55,7 +55,7 @@ class CallReader:
     ) -> None:
         self.count = 0
         self.is_open = False
-        """Whether a call is being read and previewed."""
+        """Whether a call is being read that is previewed, or names a tool outside reasoning."""
         self.whole_until = 0
         """Where the last whole call of the latest `read` ended, whether or not it counted."""
         self.syntax: CallSyntax | None = None
@@ -141,6 +141,7 @@ class CallReader:
         def on_name(draft: Draft) -> None:
             if proof not in (Proof.NONE, Proof.ENDS_TURN) and draft.name not in self._format.tools:
                 raise UnreadableError("it names no offered tool")
+            self.is_open |= proof is not Proof.ENDS_TURN
             draft.set_parameters(self._format.tools.get(draft.name, {}))
             if preview and not preview.draft:
                 self._show(draft, preview, len(pending))

@@ -75,9 +75,14 @@ class Plan:
         if format.tools:
             last = format.calls.closers[-1:] if format.calls else ()
             first = format.adapter.dropped if format.adapter else ()
+            # A wrapper that is the model's own opener of JSON calls needs no further proof.
+            own = {
+                one.lead[0] for one in format.own_calls if one.kind == "json" and not one.is_bare
+            }
+            wrappers = (one for one in _BARE_OPENERS.split() if one not in own)
             self.whole_reply.append(
                 CallSyntax(
-                    section_open=" ".join((*first, _BARE_OPENERS)),
+                    section_open=" ".join((*first, *wrappers)),
                     section_close=" ".join((_BARE_CLOSERS, *last)),
                 )
             )
