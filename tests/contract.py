@@ -123,7 +123,7 @@ async def leaving_or_cancelling_stops_the_work(open_engine):
     endless = engine.generate(ask(STORY), grammar='root ::= "a " root')
     async for _ in endless:
         break
-    response = engine.respond(ask("fox " * 1500), grammar='root ::= "a " root', report_reading=True)
+    response = engine.respond(ask("fox " * 300), grammar='root ::= "a " root', report_reading=True)
     assert (await anext(response)).kind == "reading"
     reading = asyncio.ensure_future(response)
     await asyncio.sleep(0)

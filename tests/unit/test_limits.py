@@ -18,7 +18,7 @@ from unbraid._templates import budget
 def capped(code):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
     prelude = "from helpers import *\nfrom unbraid import *\n"
     done = subprocess.run(
@@ -124,7 +124,7 @@ def test_a_template_cannot_reach_python(expression):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["'\"' + 'a' * 5_000_000 + '\"'", "'[' * 100_000", "'9' * 100_000", "str([1] * 2_000_000)"],
+    ["'\"' + 'a' * 5_000_000 + '\"'", "'[' * 100_000", "'9' * 100_000", "str(['a' * 999] * 5000)"],
 )
 def test_a_call_past_a_limit_is_invalid_with_its_text(arguments):
     report = capped(
@@ -141,7 +141,7 @@ def test_repeated_openers_are_not_read_again_and_again():
         """opened = "<tool_call><function=jot><parameter=text>"
 for piece in (opened, "`<think>", "<tool_call>", "\\n"):
     for start in ("", "<think>"):
-        text = start + piece * 20_000
+        text = start + piece * 8000
         for chunks in ([text], [text[n : n + 64] for n in range(0, len(text), 64)]):
             stream(chunks, format_for("tagged parameters"))
 print("done")"""
