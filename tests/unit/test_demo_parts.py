@@ -39,12 +39,19 @@ SUMS = {
     "√16 × 3² − 007": "29",
     "1.05 * 100": "105",
     "1e3 ÷ 8": "125",
+    "1 250 * 4": "5000",
+    "1\u202f250\u202f000 / 1'000": "1250",
+    "What is 20% off 80?": "64",
+    "the square root of 1,600": "40",
+    "round(ln(e) + 0.6)": "2",
 }
 REFUSALS = {
     "__import__('os')": "not arithmetic",
     "'a' * 9": "not arithmetic",
     "(1).real": "not arithmetic",
     "2 +": "not arithmetic",
+    "12 34": "not arithmetic",
+    "round(2.5, 1)": "not arithmetic",
     "": "not arithmetic",
     "9 ** 9 ** 9": "too large",
     "9**3000 * 9**3000": "too large",
@@ -71,6 +78,7 @@ def test_the_calculator_says_why_it_does_nothing_else(text):
 
 def test_dates():
     assert add_days(1, "2028-02-28") == "Tuesday 2028-02-29"
+    assert add_days(0, "Today").count("-") == 2
     with pytest.raises(ValueError, match="YYYY-MM-DD"):
         add_days(1, "next week")
 
@@ -85,6 +93,9 @@ def test_dates():
         "2 * 3 * 4",
         "2*-3*4",
         "2**(n-1) + 3**(n-2)",
+        "(1+2)**(1/2) + (3+4)**(1/2)",
+        "(a)*-2 + 5%*(3) + |a|*|b|*|c|",
+        "COUNT(*) and SUM(*)",
         "__init__",
         "if __name__ == __main__: self.__dict__",
         "f(*args, **kwargs) and snake_case_name",
@@ -99,6 +110,7 @@ def test_arithmetic_and_names_are_not_emphasis(text):
     [
         ("**2*3*4** is *so*, _yes_", "<strong>2*3*4</strong> is <em>so</em>, <em>yes</em>"),
         ("(**a**), **b**(c)", "(<strong>a</strong>), <strong>b</strong>(c)"),
+        ("**(a)**(b), (**`c`**)", "<strong>(a)</strong>(b), (<strong><code>c</code></strong>)"),
         ("这是**重点**内容", "这是<strong>重点</strong>内容"),
     ],
 )
@@ -136,6 +148,7 @@ def test_a_visitor_is_not_told_to_call_python():
     cause = "http://127.0.0.1/a.gguf?b=1 is too big: 5.0 GB."
     assert for_visitor(f"{cause} Pass a smaller context. Try again.") == f"{cause} Try again."
     assert for_visitor(f"{cause} Use connect() with llama-server.") == cause
+    assert for_visitor(f"{cause} Use load_embedder for it. Load it, and pass it as one.") == cause
     start = b"It's. A \\ file"
     assert for_visitor(f"It is no model: it starts with {start!r}.") == "It is no model."
 

@@ -4,6 +4,7 @@ from functools import cache
 from html import escape
 from typing import Any
 
+_ENDS_AN_OPERAND = frozenset(")]}%|")
 _OPEN_BLOCKS = 2
 """How many of the last blocks are rendered anew. More text can still join two, as in a list."""
 _FIRST_CJK = "\u2e80"
@@ -29,6 +30,20 @@ def _not_emphasis(state: Any, silent: bool) -> bool:
     return bool(is_text)
 
 
+def _emphasis(state: Any, silent: bool) -> bool:
+    """Markdown's own rule, except that the stars in `(a)*-b` or `count(*)` start no emphasis."""
+    from markdown_it.rules_inline import emphasis
+
+    start, known = state.pos, len(state.delimiters)
+    if not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start], state.src[state.pos : state.pos + 1]
+    if (before in _ENDS_AN_OPERAND and not after.isalnum()) or after in (")", "]"):
+        for delimiter in state.delimiters[known:]:
+            delimiter.open = False
+    return True
+
+
 def _code(_: Any, tokens: Any, index: int, *__: Any) -> str:
     language = escape(tokens[index].info.strip().partition(" ")[0])
     return (
@@ -50,6 +65,7 @@ def parser() -> Any:
 
     markdown = MarkdownIt("js-default", {"html": False, "breaks": True}).disable("image")
     markdown.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
+    markdown.inline.ruler.at("emphasis", _emphasis)
     for rule, render in (("fence", _code), ("code_block", _code), ("link_open", _link)):
         markdown.add_render_rule(rule, render)
     return markdown
@@ -73,9 +89,9 @@ class Markdown:
         self._open = self._open.replace("\r\n", "\n")
         tokens = markdown.parse(self._open, env)
         starts = [n for n, token in enumerate(tokens) if not token.level and token.map]
-        split = (
-            starts[-_OPEN_BLOCKS] if len(starts) > _OPEN_BLOCKS and "\r" not in self._open else 0
-        )
+        # The parser counts a lone carriage return as a line's end, and the cut below would not.
+        can_cut = len(starts) > _OPEN_BLOCKS and "\r" not in self._open
+        split = starts[-_OPEN_BLOCKS] if can_cut else 0
         if split:
             self._open = self._open.split("\n", tokens[split].map[0])[-1]
             self._references = env["references"]

@@ -22,29 +22,37 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("sqrt", "sin", "cos", "tan", "log", "log10", "exp")},
+    "ln": math.log,
     "abs": abs,
+    "round": round,
 }
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
 # Each is replaced in turn, and what is left is a Python expression.
 _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"[$€£¥]|\bmath\.|[=?\s]+$", ""),
-    (r"(?<![\d.,])[1-9]\d{0,2}(,\d{3})+(?![\d,])", lambda found: found[0].replace(",", "")),
-    (r"(?<![\d.])0+(?=\d)", ""),
+    (r"^(what is|what's|calculate)\b|[$€£¥]|\bmath\.|[=?\s]+$", ""),
+    # Thousands are set off by commas, spaces or apostrophes.
+    (
+        r"(?<![\d.,])[1-9]\d{0,2}([, '’]\d{3})+(?![\d,])",
+        lambda found: re.sub(r"\D", "", found[0]),
+    ),
+    (r"(?<![\d.])0+(?=\d)", ""),  # Python refuses leading zeros.
     (r"\bper ?cent\b", "%"),
+    (rf"({_NUMBER}\s*%) off\b", r"(100% - \1) *"),
+    (r"\b(the )?square root of\b", "√"),
+    (r"\^|\bto the power of\b", "**"),
     (r"[×·⋅]|(?<![a-z])x(?![a-z])|\b(times|multiplied by|of)\b", "*"),
     (r"÷|\b(divided by|over)\b", "/"),
     (r"\bplus\b", "+"),
     (r"[−–]|\bminus\b", "-"),
-    (r"\^|\bto the power \*", "**"),
     (r"²|\bsquared\b", "**2"),
     (r"³|\bcubed\b", "**3"),
     ("π", "pi"),
     (rf"√\s*({_NUMBER})", r"sqrt(\1)"),
     ("√", "sqrt"),
-    # Before an operand, % is the remainder.
+    # A % is a percentage, unless an operand follows it. Then it is the remainder.
     (rf"({_NUMBER})\s*%(?!\s*[\w(.]| -\d)", r"percent(\1)"),
     (r"\bmod\b", "%"),
-    (r"(\b\d+|\))\s*(?=\(|pi\b|sqrt\b)", r"\1*"),
+    (r"(\b\d+|\))\s*(?=\(|pi\b|sqrt\b)", r"\1*"),  # 2(3 + 4) and 2pi are products.
 ]
 _HELP = f"Only numbers, + - * / ^ %, brackets and {', '.join(_FUNCTIONS)} are allowed."
 
@@ -56,7 +64,7 @@ def calculate(expression: str) -> str:
     text = " ".join(expression.lower().split())
     for pattern, replacement in _SPELLINGS:
         text = re.sub(pattern, replacement, text)
-    if "," in text:
+    if re.search(r"\d,\d", text):
         raise ValueError("A comma may only separate thousands. Write decimals with a point.")
     try:
         value = _value(ast.parse(text.strip(), mode="eval").body)

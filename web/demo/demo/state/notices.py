@@ -15,7 +15,7 @@ Topic = Literal[
 Task = asyncio.Task[None]
 _FIRST_BYTES = re.compile(r""": it starts with b(['"])(\\.|(?!\1)[^\\])*\1""")
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
-_FOR_PROGRAMMERS = re.compile(r"^Pass |[\s(]\w+=|\w\(\)|`|presets\.|llama-gguf|Upgrade")
+_FOR_PROGRAMMERS = re.compile(r"\b[Pp]ass |[\s(]\w+=|\w\(\)|`|presets\.|load_|llama-gguf|Upgrade")
 
 
 @dataclass(frozen=True)
