@@ -57,6 +57,7 @@ async def test_each_file_that_is_not_text_is_named_and_the_others_are_added(visi
         "bare.txt": "A fox".encode("utf-16-le"),
         "old.txt": "A café".encode("cp1252"),
         "paper.pdf": b"%PDF-1.4 A fox",
+        "letter.rtf": rb"{\rtf1\ansi A fox}",
         "empty.md": b" ",
         "huge.txt": bytes(10_000_001),
     }

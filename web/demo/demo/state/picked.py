@@ -6,6 +6,8 @@ from demo.state.progress import size_text
 from unbraid import UsageError
 
 _NOT_TEXT = "Only text and Markdown files that are saved as UTF-8 can be searched."
+_OTHER_FORMATS = ("%PDF-", "{\\rtf")
+"""How those documents start that can pass for text, though most of them is not their words."""
 
 
 async def bytes_of(file: Any, limit: int) -> bytes:
@@ -24,7 +26,7 @@ async def text_of(file: Any, limit: int) -> str:
         text = (await bytes_of(file, limit)).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(_NOT_TEXT) from None
-    if "\0" in text or text.startswith("%PDF-"):
+    if "\0" in text or text.startswith(_OTHER_FORMATS):
         raise UsageError(_NOT_TEXT)
     if not text.strip():
         raise UsageError("It is empty.")
