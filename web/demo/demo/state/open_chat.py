@@ -55,7 +55,7 @@ class OpenChat:
         """The message that was sent. It is remembered with the draft until it is stored."""
         self._stored: Conversation | None = None
         self._snapshot: tuple[str, dict[str, Any]] | None = None
-        """The saved chat and the state, as they last stood outside a turn that may be undone."""
+        """The saved chat and the demo's state of it, when they were last fit to be stored."""
         self._saving = asyncio.Lock()
         self._is_closed = False
         self._running: Task | None = None
@@ -187,6 +187,7 @@ class OpenChat:
             self.send()
 
     def _move_to(self, id: str) -> None:
+        """Take on an id, and keep the draft under it."""
         if id != self.id:
             remember_draft(self._shared.memory, self.id, Draft())
             self.id = id
@@ -250,6 +251,7 @@ class OpenChat:
             await ended(self._save_soon())
 
     def _take_snapshot(self) -> tuple[str, dict[str, Any]] | None:
+        """What there is to store. A turn that may still be undone is left out."""
         if self.thread.entries and not self._may_be_undone:
             self._snapshot = self.thread.to_json(), self.thread.state
         return self._snapshot
@@ -262,10 +264,11 @@ class OpenChat:
             over, snapshot = self._stored, self._take_snapshot()
             if not snapshot or (over and snapshot == (over.text, over.state)):
                 return
-            (text, state), holds_turn = snapshot, not self._may_be_undone and self.turn
+            text, state = snapshot
+            saved_turn = None if self._may_be_undone else self.turn
             store, title = self._shared.store, self.thread.title
             self._stored = await store.save(text, over, title=title, state=state)
-        if holds_turn is self.turn:
+        if saved_turn is self.turn:  # Otherwise the latest message is not stored yet.
             self._unsaved = Draft()
         self._shared.notices.clear("storage")
         if over and self._stored.id != over.id:
