@@ -194,7 +194,7 @@ def test_a_chat_of_version_0_1_0_opens_whole_and_keeps_its_prompt_to_itself(demo
 def test_opening_chats_while_one_streams(demo):
     will_write(demo, "One.", f"Two{PAUSE} and more.", f"Three{PAUSE} and more.", "Four.")
     ask(demo, "First chat")
-    first = demo.url
+    first = demo.evaluate("location.href")
     new_chat(demo)
     ask(demo, "Second chat", wait=False)
     wait_until_stored(demo, "Two")
@@ -250,7 +250,7 @@ def test_text_stays_as_written_and_chats_are_imported_exported_and_deleted(demo)
     button(demo, "Copy code").click()
     wait_until(demo, "async () => (await navigator.clipboard.readText()) === `'<b>'\\n`")
 
-    address, (name, data) = demo.url, export(demo)
+    address, (name, data) = demo.evaluate("location.href"), export(demo)
     assert re.fullmatch(r"Is it safe img src.*\.json", name)
     assert json.loads(data)["messages"] == messages
     button(demo, "Chats").click()

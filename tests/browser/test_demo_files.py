@@ -72,8 +72,9 @@ def test_files_are_searched_and_images_are_seen_offline(page, tmp_path):
     button(page, "Remove image 1").click()
     passages = passages_for(page, "What is the password?")
     expect(passages).to_have_text([re.compile(r"^office\.txt.*tangerine")])
-    for name in ("handbook.md", "office.txt"):
-        button(page, f"Remove {name}").click()
+    button(page, "Remove handbook.md").click()
+    expect(listed(page)).to_have_text(["office.txt×"])
+    button(page, "Remove office.txt").click()
     expect(listed(page)).to_have_count(0)
 
     new_chat(page)
