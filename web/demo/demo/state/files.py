@@ -19,12 +19,14 @@ _QUERY_CHARS = 1000
 _MAX_PASSAGES = 3
 _LEAST_SCORE = 0.12
 _LEAST_SHARE_OF_BEST = 0.6
+"""A passage is used only if it reaches both that score and this share of the best passage's."""
 
 
 def with_passages(question: str, passages: Sequence[Passage]) -> str:
     """What the model is asked. The best passage comes last, next to the question.
 
-    There is no instruction, since a small model would repeat it in place of an answer.
+    There is no instruction, since a small model would repeat it in place of an answer. Nor is the
+    model told to keep to the passages, since they are added to questions on other things too.
     """
     if not passages:
         return question
