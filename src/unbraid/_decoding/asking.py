@@ -5,9 +5,11 @@ call that does not fit, and that shows in the odds.
 """
 
 import math
+from dataclasses import replace
 
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.constraints import ANY_CHARACTER, Constraint, choice
+from unbraid._decoding.drafting import draft_first_call
 from unbraid._decoding.labels import label_probabilities
 from unbraid._templates.guides import Question
 
@@ -16,16 +18,43 @@ _UNLISTED = 1e-9
 """The probability that is assumed for a token that is not among the likeliest."""
 
 
-def ask(attempt: Attempt, question: Question) -> Steps[tuple[float, str]]:
-    """Ask the question.
+def ask(attempt: Attempt, question: Question) -> Steps[str | None]:
+    """Ask the question, and return None if the model declines.
 
-    Returns the log odds of calling a tool against declining to, and the text with which the
-    likeliest call starts, or "" if the question does not reveal that.
+    Otherwise the result is the text with which its calls start, as far as that is known yet.
     """
-    if question.least_log_odds == math.inf:
-        return 0.0, ""
-    if question.decoy:
-        return (yield from _tools_over_decoy(attempt, question.decoy))
+    thresholds = question.thresholds
+    if thresholds.call == math.inf:
+        return None
+    log_odds, start = yield from _corrected_odds(attempt, question)
+    if log_odds >= thresholds.call:
+        return start
+    if log_odds >= thresholds.draft and not attempt.is_over:
+        return (yield from draft_first_call(attempt, question)) or None
+    return None
+
+
+def _corrected_odds(attempt: Attempt, question: Question) -> Steps[tuple[float, str]]:
+    """The log odds of a call, less a share of those for a blank message, and the call's start."""
+    if not attempt.demands.blank_prompt:
+        return (yield from _odds(attempt, question.decoy))
+    # The blank message goes first, so that the real one is still cached for the reply.
+    blank = Attempt(attempt.demands.blank_prompt, attempt.demands, None, False, True)
+    bias, _ = yield from _odds(blank, question.decoy)
+    log_odds, start = yield from _odds(attempt, question.decoy)
+    if blank.usage and attempt.usage:
+        attempt.usage = replace(
+            attempt.usage,
+            cached_tokens=min(attempt.usage.cached_tokens, blank.usage.cached_tokens),
+            prefill_ms=attempt.usage.prefill_ms + blank.usage.prefill_ms + blank.usage.decode_ms,
+        )
+    return log_odds - (question.thresholds.blank_weight * bias if bias < math.inf else 0), start
+
+
+def _odds(attempt: Attempt, decoy: str) -> Steps[tuple[float, str]]:
+    """The log odds of a call, and the start of the likeliest call or "" if that is not found."""
+    if decoy:
+        return (yield from _tools_over_decoy(attempt, decoy))
     return (yield from _call_over_prose_and_empty_list(attempt)), ""
 
 

@@ -1,6 +1,6 @@
 """One attempt at a reply: its text, its events, and what it has cost."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -77,9 +77,12 @@ class Attempt:
     def take_back(self, count: int) -> None:
         """Remove the last characters, which must be framing that no event has shown yet."""
         if count:
-            self.raw = self.raw[:-count]
-            self.parser = Parser(self.prompt.format)
-            self.parser.feed(self.raw)
+            self.rewrite(self.raw[:-count])
+
+    def rewrite(self, raw: str) -> None:
+        """Replace the text with one that would have given the same events so far."""
+        self.raw, self.parser = raw, Parser(self.prompt.format)
+        self.parser.feed(raw)
 
     def parsed(self) -> ParseResult:
         """What the reply would be if it ended here."""
@@ -149,6 +152,30 @@ class Attempt:
             if chunk.usage.finish_reason:
                 break
         return token
+
+    def draft(
+        self, written: str, allowed: Constraint, wants_more: Callable[[str, Logprob | None], bool]
+    ) -> Steps[None]:
+        """Have the model write its likeliest text after `written`, which stands in for the reply.
+
+        Each token goes to `wants_more`. None joins the reply or counts towards its `max_tokens`,
+        and a draft that runs out of room just ends, and does not cut the reply off.
+        """
+        request = self.value_request(allowed)
+        sampling = {**request.sampling, "temperature": 0}
+        request = replace(request, written=written, sampling=sampling, logprobs=0)
+        spent, goes_on = self.usage, sampling.get("max_tokens", 1) > 0
+        while goes_on:
+            chunk = yield request
+            if isinstance(chunk, Error):
+                self.cut_off = chunk if chunk.prompt_tokens is None else None
+                return
+            self.usage = _total(spent, replace(chunk.usage, output_tokens=0))
+            goes_on = wants_more(chunk.text, chunk.logprob) and not chunk.usage.finish_reason
+
+    def add_cost(self, cost: Usage) -> None:
+        """Count a draft that is kept."""
+        self.usage = _total(self.usage, cost)
 
     def _fail(self, error: Error) -> None:
         # A prompt that was accepted before and is too long now has been filled by the reply.

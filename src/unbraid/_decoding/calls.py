@@ -1,5 +1,6 @@
 """The constraint on tool calls, in a model's own syntax."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -16,10 +17,11 @@ from unbraid._decoding.constraints import (
 )
 from unbraid._decoding.values import BARE_KEY, SPACE, Json, members, raw_string
 from unbraid._parsing.calls import make_id
-from unbraid._parsing.format import CallSyntax
+from unbraid._parsing.format import CallSyntax, Format
 from unbraid._parsing.schemas import Schema
 from unbraid._parsing.values import NOT_IN_BARE_KEY
 from unbraid._parsing.writer import Writer
+from unbraid._tools.tool import Tool
 
 _PLACEHOLDER = "zqNameQz"
 """Stands in for a name or a key, to find the text that a syntax writes on each side of it."""
@@ -34,6 +36,14 @@ class Call(Derived):
     """The name of each tool, and the constraint that its parameters make."""
     index: int
     """How many calls the conversation has before this one. Its id is made from that."""
+
+    @classmethod
+    def of(cls, format: Format, tools: Iterable[Tool]) -> "Call":
+        """The first call of a reply in this format."""
+        syntax = format.own_calls[0]
+        options = {"quote": syntax.quote, "python_words": True}
+        parameters = tuple((tool.name, Json.of(tool.parameters, **options)) for tool in tools)
+        return cls(syntax, parameters, format.calls_before)
 
     def expand(self) -> Constraint:
         """Any tool's name and arguments, and then the end of the call."""

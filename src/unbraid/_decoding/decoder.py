@@ -16,6 +16,7 @@ from unbraid._templates.prompt import Prompt
 from unbraid._tools.toolset import problem_with
 
 MAX_ATTEMPTS = 3
+_USUAL_BYTES_PER_TOKEN = 3
 Render = Callable[[list[Message]], Prompt]
 """Renders the conversation with further messages at its end."""
 
@@ -120,17 +121,23 @@ class Decoder(StepMachine):
         """
         asked, demands = self._latest, self._demands
         follow_up: Sequence[Message] = ()
-        log_odds, start = yield from ask(asked, question)
-        if log_odds >= question.least_log_odds:
+        if (start := (yield from ask(asked, question))) is not None:
             self._demands = replace(demands, must_call=True, calls_start=start)
         elif demands.answer:
             self._demands = replace(demands, tools={})
         else:
-            self._demands, follow_up = replace(demands, has_declined=True), question.follow_up
+            self._demands = replace(demands, has_declined=True)
+            follow_up = question.follow_up if self._has_room(asked, question.follow_up) else ()
         prompt = self._render(list(follow_up)) if follow_up else asked.prompt
         self._shown = self._latest = self._new_attempt(prompt, asked.usage, 1)
         self._latest.has_begun, self._latest.cut_off = asked.has_begun, asked.cut_off
         return follow_up
+
+    def _has_room(self, asked: Attempt, follow_up: Sequence[Message]) -> bool:
+        """Whether the context holds more messages, even if each of their bytes is a token."""
+        guess = len(asked.prompt.text.encode()) // _USUAL_BYTES_PER_TOKEN
+        used = asked.usage.prompt_tokens if asked.usage else guess
+        return used + len(str(follow_up).encode()) < self._context
 
     def _judge(self, attempt: Attempt, reply: ParseResult) -> str:
         """Why a finished reply is refused, or "" if it is accepted. Sets `value`."""

@@ -26,6 +26,8 @@ class Demands:
     """The reply ends with its first call."""
     question: Question | None = None
     """Set if the model is to be asked whether to call a tool, and not left to decide."""
+    blank_prompt: Prompt | None = None
+    """The prompt with a blank message in place of the last, if the question is asked of both."""
     has_declined: bool = False
     """The model was asked the question, and would not call a tool."""
     calls_start: str = ""

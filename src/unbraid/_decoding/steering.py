@@ -10,6 +10,7 @@ from collections.abc import Callable
 from unbraid._decoding.attempt import Attempt, Steps
 from unbraid._decoding.calls import Call, Calls
 from unbraid._decoding.constraints import ANYTHING, NOTHING, Constraint, characters, sequence
+from unbraid._decoding.drafting import add_further_calls
 from unbraid._decoding.following import begin, choose, follow
 from unbraid._decoding.matching import State
 from unbraid._decoding.reasoning import ReasoningBudget
@@ -34,6 +35,8 @@ class Steering:
         demands = self._demands
         if demands.calls_start and not is_retry:
             yield from self._write_constrained(self._calls(), demands.calls_start)
+            if demands.question and not demands.one_call:
+                yield from add_further_calls(self._attempt, demands.question)
         elif demands.is_forced:
             yield from self._write_forced()
         else:
@@ -166,11 +169,7 @@ class Steering:
 
     def _call(self) -> Call:
         """The constraint on one call to any of the allowed tools."""
-        syntax = self._format.own_calls[0]
-        options = {"quote": syntax.quote, "python_words": True}
-        tools = self._demands.tools.values()
-        parameters = tuple((tool.name, Json.of(tool.parameters, **options)) for tool in tools)
-        return Call(syntax, parameters, self._format.calls_before)
+        return Call.of(self._format, self._demands.tools.values())
 
     def _calls(self) -> Constraint:
         """The constraint on all the calls of the reply, with the markers around them."""

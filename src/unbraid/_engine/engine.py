@@ -19,7 +19,7 @@ from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import Format
 from unbraid._templates.detect import detect
-from unbraid._templates.guides import guide_for
+from unbraid._templates.guides import BLANK_MESSAGE, guide_for
 from unbraid._templates.history import read_messages
 from unbraid._templates.objects import plain_messages
 from unbraid._templates.prompt import Prompt, format_chat
@@ -210,7 +210,7 @@ class Engine:
         if demands.answer:
             history = with_schema_shown(history, demands.answer.schema, self.info.parameters)
 
-        def render(feedback: list[Message]) -> Prompt:
+        def render(feedback: list[Message], history: Messages = history) -> Prompt:
             prompt = self.prompt(
                 [*history, *feedback] if feedback else history,
                 tools=shown,
@@ -228,7 +228,9 @@ class Engine:
         may_choose = not (demands.must_call or demands.grammar or continue_final_message)
         if self._guide and demands.tools and may_choose:
             question = self._guide.question_for(read_messages(history), offered)
-            demands = replace(demands, question=question)
+            needs_blank = question and question.thresholds.blank_weight
+            blank_prompt = render([BLANK_MESSAGE], history[:-1]) if needs_blank else None
+            demands = replace(demands, question=question, blank_prompt=blank_prompt)
         decoder = Decoder(render, demands, self.context, self.info.obeys_constraints)
         return Response.of(self.queue, decoder, slot)
 

@@ -11,26 +11,48 @@ from typing import Any
 from unbraid._events import Message
 from unbraid._parsing.format import TAGGED_JSON, CallSyntax
 from unbraid._parsing.writer import dumps
+from unbraid._templates import follow_ups
 from unbraid._templates.history import CheckedMessage
 from unbraid._templates.outline import outline
 
+BLANK_MESSAGE = {"role": "user", "content": "N/A"}
 _COARSE_BITS = 5.5
 """With fewer bits to a weight, as in Q4_K_M, a model is less sure of every call."""
 _DECOYS = ("none", "other", "nothing", "skip")
-_MAX_REPEATED_CHARS = 600
-"""A longer message is not repeated after a no, since it would have to be read again."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """How sure a model must be of a call. Log odds compare making a call with declining to."""
+
+    call: float = math.inf
+    """The log odds from which the reply is calls. Infinity allows none."""
+    call_after_results: float = math.inf
+    """The same, when the last message is a tool's result."""
+    draft: float = math.inf
+    """The lower log odds from which the model drafts a call, to see how sure it is of that."""
+    draft_logprob: float = 0.0
+    """The least log probability that a draft's tokens may have together."""
+    drafts_further_calls: bool = False
+    """The model also drafts another call each time that it ends its list."""
+    blank_weight: float = 0.0
+    """The share of the log odds for a blank message that is subtracted from those for the real one.
+
+    Some tools draw calls whatever the user says, and this takes that out.
+    """
 
 
 @dataclass(frozen=True)
 class Question:
     """How a model is asked whether it would call a tool. `_decoding/asking.py` asks it."""
 
-    least_log_odds: float
-    """By how much the model must favour a call over declining, for the reply to be a call."""
+    thresholds: Thresholds
     follow_up: tuple[Message, ...]
     """The messages that get an answer in words after a no. They extend the cached prompt."""
     decoy: str = ""
     """The function that the model calls to say no. Without one, it leaves its list empty."""
+    request: str = ""
+    """The user's message, from which a drafted call has to take a value."""
 
 
 @dataclass(frozen=True)
@@ -46,28 +68,18 @@ class ToolGuide:
     separator: str = "\n"
     """What stands between two tools."""
     syntax: CallSyntax = TAGGED_JSON
-    least_log_odds: float | None = None
-    """If set, the model is asked whether to call a tool, and must favour a call by this much.
-
-    Otherwise it is left to start its reply as it likes.
-    """
-    least_log_odds_after_results: float = math.inf
-    """The same, when the last message is a tool's result. Infinity allows no further call."""
+    thresholds: Thresholds | None = None
+    """If set, the model is asked whether to call a tool. Otherwise it replies as it likes."""
 
     def question_for(self, messages: list[CheckedMessage], tools: Iterable[str]) -> Question | None:
         """How the model is asked whether to call a tool in reply to these messages, if it is."""
-        if self.least_log_odds is None or not messages:
+        if self.thresholds is None or not messages:
             return None
-        first, last, decoy = messages[0], messages[-1], self._decoy(tools)
-        if last.role == "tool":  # The result's own message asks for words.
-            return Question(self.least_log_odds_after_results, (), decoy)
-        # A new system message takes the model out of its role as a writer of calls.
-        is_repeated = first.role == "system" and len(first.content) <= _MAX_REPEATED_CHARS
-        role = first.content if is_repeated else "You are a helpful assistant."
-        follow_up = [{"role": "system", "content": f"{role} Answer in plain words."}]
-        if last.role == "user" and not last.images and len(last.content) <= _MAX_REPEATED_CHARS:
-            follow_up.append({"role": "user", "content": last.content})
-        return Question(self.least_log_odds, tuple(follow_up), decoy)
+        last, decoy = messages[-1], self._decoy(tools)
+        if last.role == "tool":
+            thresholds = Thresholds(self.thresholds.call_after_results)
+            return Question(thresholds, follow_ups.after_results(messages), decoy)
+        return Question(self.thresholds, follow_ups.after_declining(messages), decoy, last.content)
 
     def added_to(
         self, messages: list[CheckedMessage], functions: list[dict[str, Any]]
@@ -103,9 +115,10 @@ def guide_for(template: str, parameters: int = 0, size: int = 0) -> ToolGuide:
             one in template for one in entry.pop("fingerprint", ())
         ):
             break
-    coarse = entry.pop("least_log_odds_if_coarse", None)
-    if coarse is not None and 0 < size * 8 < parameters * _COARSE_BITS:
-        entry["least_log_odds"] = coarse
+    coarse = entry.pop("coarse_thresholds", {})
+    if "thresholds" in entry:
+        is_coarse = 0 < size * 8 < parameters * _COARSE_BITS
+        entry["thresholds"] = Thresholds(**entry["thresholds"] | (coarse if is_coarse else {}))
     syntax = CallSyntax.from_data(entry.pop("syntax")) if "syntax" in entry else TAGGED_JSON
     examples = tuple((role, text) for role, text in entry.pop("examples", ()))
     return ToolGuide(**entry, syntax=syntax, examples=examples)
