@@ -13,6 +13,7 @@ SCHEMAS = {
     "digits": (TEXT | {"pattern": r"^\d{5}$"}, "00731", "0073１"),
     "open pattern": (TEXT | {"pattern": "^https?://"}, 'http://a/"b"\n', "ftp://a"),
     "alternatives": (TEXT | {"pattern": r"^cat$|dog|\\$"}, "a\\", "cats"),
+    "hyphen": (TEXT | {"pattern": r"^[\w-.]+@[+-\d]$"}, "a-b.c@-", "a,b@-"),
     "letters": (TEXT | {"pattern": r"^(?<first>\p{Lu})[\p{L}\s]*$"}, "Éa 畑", "éa"),
     "look-ahead": (TEXT | {"pattern": r"^(?=.*\d)[^\W_]{2,}$"}, "é1", "ab"),
     "back-reference": (TEXT | {"pattern": r"^(a|b)\1$"}, "bb", "ab"),

@@ -93,3 +93,10 @@ async def test_a_script_chooses_under_any_template(family):
 async def test_wrong_labels_are_refused(labels, cause):
     with pytest.raises(UsageError, match=cause):
         await choose(ScriptedEngine([]), "Hm.", labels)
+
+
+async def test_instructions_reach_the_model_and_none_adds_nothing():
+    engine = ScriptedEngine(["yes", "yes"])
+    for instructions in ("Is it urgent?", None):
+        await choose(engine, "Hm.", ["yes", "no"], instructions=instructions)
+    assert engine.prompts[0].replace("Is it urgent? ", "") == engine.prompts[1] != engine.prompts[0]

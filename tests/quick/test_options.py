@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import pytest
 from families import FAMILIES
@@ -136,3 +137,11 @@ async def test_an_sdks_message_objects_are_messages():
     await chat.send(None)
     assert engine.prompts[0] == engine.prompts[1] == engine.prompts[2]
     assert Chat.from_json(engine, chat.to_json()).messages == chat.messages
+
+
+@pytest.mark.parametrize("tools", [len, "brew", TOOLS[0]])
+def test_one_tool_in_place_of_a_list_is_refused(tools):
+    engine = ScriptedEngine([])
+    for offer in (partial(Chat, engine), partial(engine.generate, HELLO)):
+        with pytest.raises(UsageError, match="tools must be a list"):
+            offer(tools=tools)

@@ -160,3 +160,9 @@ async def test_one_failure_leaves_the_other_results():
     assert await extract(engine, [], Order) == []
     with pytest.raises(UsageError, match="no option 'heat'"):
         await extract(engine, ["a", "b"], Order, heat=1)
+
+
+async def test_the_model_is_shown_the_form_of_a_dicts_keys():
+    engine = ScriptedEngine(['{"2027-03-05": 2}'])
+    assert await extract(engine, "Two on 5 March 2027.", dict[date, int]) == {date(2027, 3, 5): 2}
+    assert "keys are date as YYYY-MM-DD and whose values are integer" in engine.prompts[0]

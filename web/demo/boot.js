@@ -1,4 +1,4 @@
-// Starts Python, and meanwhile fetches the bundled model. All else is in demo/*.py.
+// Starts Python, and meanwhile fetches the first bundled chat model. All else is in demo/*.py.
 
 import { loadPyodide } from "./pyodide/pyodide.mjs";
 import { prefetch } from "./unbraid/bridge/models.js";
@@ -13,8 +13,8 @@ try {
   const python = loadPyodide({ packages: ["unbraid", "markdown-it-py"] });
   const sources = Promise.all(MODULES.map(async (name) => (await fetch(`demo/${name}.py`)).text()));
   const lock = await (await fetch("pyodide/pyodide-lock.json")).json();
-  const [[first, { files }]] = Object.entries(lock.info.unbraid.models);
-  if ((localStorage.getItem("unbraid-model") ?? first) === first) {
+  const [first, { files }] = Object.entries(lock.info.unbraid.models).find(([, one]) => !one.is_embedder) ?? ["", {}];
+  if (first && (localStorage.getItem("unbraid-model") ?? first) === first) {
     // Python's own load joins this download, and reports any failure.
     prefetch(files.map((file) => new URL(".", location) + file), earlyDownload.signal).catch(() => {});
   }

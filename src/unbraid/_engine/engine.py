@@ -18,6 +18,7 @@ from unbraid._events import Message
 from unbraid._models.preset import Preset
 from unbraid._models.sampling import checked_sampling
 from unbraid._parsing.format import Format
+from unbraid._parsing.schemas import listed_tools
 from unbraid._templates.detect import detect
 from unbraid._templates.guides import BLANK_MESSAGE, guide_for
 from unbraid._templates.history import read_messages
@@ -91,7 +92,7 @@ class Engine:
         must_choose_tool: bool = False,
     ) -> Prompt:
         """The prompt that this model would be sent for a conversation."""
-        tools = list(tools or ())
+        tools = listed_tools(tools)
         if schema is not None:
             shown = Answer.of(schema).schema
             messages = with_schema_shown(plain_messages(messages), shown, self.info.parameters)
@@ -145,7 +146,7 @@ class Engine:
         The stream's `format` says how to parse it. Leaving the loop stops the model, and calls
         that overlap wait their turn.
         """
-        tools = list(tools or ())
+        tools = listed_tools(tools)
         if tools and not self.supports_tools:
             raise UsageError(
                 f"The model {self.preset.name} has no tools of its own, so generate would ignore "

@@ -29,6 +29,13 @@ def json_type(value: Any) -> str:
     return _TYPES[type(value)]
 
 
+def listed_tools(tools: Iterable[Any] | None) -> list[Any]:
+    """The tools as a list. One tool that is given in place of a list is refused."""
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable | None):
+        raise UsageError(f"tools must be a list, such as [weather]; got {tools!r:.80}.")
+    return list(tools or ())
+
+
 def as_function(tool: Any) -> dict[str, Any]:
     """The `name`, `description` and `parameters` of an OpenAI-shaped or MCP-shaped tool."""
     function = tool.get("function", tool) if isinstance(tool, Mapping) else None
@@ -122,7 +129,7 @@ def has_required(args: Mapping[str, Any], parameters: Schema) -> bool:
 
 def calls_satisfy_schema(calls: Iterable[ToolCall], tools: Iterable[Any] | None) -> bool:
     """False when a call to a known tool lacks a required parameter."""
-    schemas = {tool["name"]: tool["parameters"] for tool in map(as_function, tools or ())}
+    schemas = {tool["name"]: tool["parameters"] for tool in map(as_function, listed_tools(tools))}
     return all(has_required(call.args, schemas.get(call.name, {})) for call in calls)
 
 

@@ -39,6 +39,7 @@ class Model:
     """The text of a preset that is the user's own."""
     projector: tuple[Path, ...] = ()
     """The file that lets the model see, if it has one."""
+    is_embedder: bool = False
 
     def entry(self) -> dict[str, object]:
         """What the site says of it. The version in each address keeps browsers' caches apart."""
@@ -50,6 +51,7 @@ class Model:
             "files": list(map(_address, self.files)),
             "projector": list(map(_address, self.projector)),
             "size": size,
+            "is_embedder": self.is_embedder,
         }
 
 
@@ -119,7 +121,7 @@ def _local(first: Path) -> list[Path]:
 
 def _of_preset(preset: Preset, folder: Path) -> Model:
     """The preset's own files, or failing that a conversion of its publisher's weights."""
-    model = Model(preset.name, preset.origin, [], preset.aliases)
+    model = Model(preset.name, preset.origin, [], preset.aliases, is_embedder=preset.is_embedder)
     failures = []
     try:
         if preset.source:

@@ -10,7 +10,7 @@ from unbraid._engine.messages import Part, checked_images, image_parts, user_mes
 from unbraid._errors import GenerationError, UnbraidError, UsageError
 from unbraid._events import Error, Message
 from unbraid._parsing.writer import dumps
-from unbraid._tasks.batches import OnProgress, check_engine, for_texts
+from unbraid._tasks.batches import OnProgress, check_engine, checked_instructions, for_texts
 from unbraid._templates.prompt import Prompt
 
 Labels = Iterable[str] | Mapping[str, str]
@@ -30,9 +30,9 @@ async def choose(
     text: str | Iterable[str],
     labels: Labels,
     *,
+    instructions: str | None = None,
     images: Sequence[Any] | None = None,
     on_progress: OnProgress | None = None,
-    **options: Any,
 ) -> Any:
     """The probability of each label, the likeliest first. They sum to 1.
 
@@ -40,7 +40,7 @@ async def choose(
     job. For many texts the result is a list, with the error in the place of each text that failed.
     With `images`, the text may be empty.
     """
-    chooser = Chooser(engine, labels, **options)
+    chooser = Chooser(engine, labels, checked_instructions(instructions))
     chooser.images = await image_parts(engine, checked_images(images))
     return await for_texts(engine, text, chooser.choose, on_progress)
 

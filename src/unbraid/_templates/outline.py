@@ -88,7 +88,9 @@ class _Outline:
         if items and isinstance(items, dict):
             return f"array of {self._kind(items, fields)}"
         if values and isinstance(values, dict):
-            return f"object whose values are {self._kind(values, fields)}"
+            names = shape.get("propertyNames")
+            keys = f"keys are {self._kind(names, fields)} and whose " if names else ""
+            return f"object whose {keys}values are {self._kind(values, fields)}"
         if is_local_datetime(shape):
             return _FORMATS["date-time"].removesuffix("+HH:MM")
         name = shape.get("format") or shape.get("type", "any value")

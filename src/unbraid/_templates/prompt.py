@@ -9,7 +9,7 @@ from unbraid._errors import TemplateError, UsageError
 from unbraid._parsing.format import TAGGED_JSON, Format
 from unbraid._parsing.markers import TOKEN_PART, atoms, is_marker
 from unbraid._parsing.parser import parse
-from unbraid._parsing.schemas import as_function
+from unbraid._parsing.schemas import as_function, listed_tools
 from unbraid._templates.detect import detect
 from unbraid._templates.escaping import escape
 from unbraid._templates.guides import ToolGuide, guide_for
@@ -89,7 +89,7 @@ def format_chat(
     source = Template.of(template, bos_token, eos_token)
     detected = detect(source, adapter)
     format, conventions = detected.format, detected.conventions
-    functions = [as_function(tool) for tool in tools or ()]
+    functions = [as_function(tool) for tool in listed_tools(tools)]
     checked = _with_reasoning_apart(read_messages(plain_messages(messages)), functions, format)
     if not checked:
         raise UsageError("messages is empty; give at least one message.")

@@ -9,6 +9,7 @@ from itertools import groupby
 _PIECE = re.compile(
     r"\\[pP]\{[\w=]+\}|\\u\{[0-9a-fA-F]+\}|\\k<\w+>|\\.|\(\?<(?=\w)|\[\^\]|.", re.DOTALL
 )
+_CLASS = re.compile(r"\\[dDsSwWpP]")
 _CATEGORIES = {"Letter": "L", "Alphabetic": "L", "Number": "N", "Punctuation": "P", "Mark": "M"}
 _CATEGORIES |= {"Uppercase_Letter": "Lu", "Lowercase_Letter": "Ll", "Decimal_Number": "Nd"}
 _OUTSIDE_SETS = {"(?<": "(?P<", "[^]": r"[\s\S]"}
@@ -16,9 +17,11 @@ _OUTSIDE_SETS = {"(?<": "(?P<", "[^]": r"[\s\S]"}
 
 def python_pattern(pattern: str) -> str:
     """The same expression for `re`. `\\d` stays the ten ASCII digits."""
-    pieces, in_set = [], False
-    for piece in _PIECE.findall(pattern):
-        if piece == r"\d" or piece[:3] in ("\\p{", "\\P{"):
+    pieces, in_set, source = [], False, _PIECE.findall(pattern)
+    for index, piece in enumerate(source):
+        if in_set and piece == "-" and any(map(_CLASS.match, source[index - 1 : index + 2])):
+            piece = r"\-"  # Beside a class, as in [\w-.], it is a hyphen and not a range.
+        elif piece == r"\d" or piece[:3] in ("\\p{", "\\P{"):
             members = "0-9" if piece == r"\d" else _members(piece[3:-1], piece[1] == "p")
             piece = members if in_set else f"[{members}]"
         elif piece.startswith("\\u{"):

@@ -5,6 +5,7 @@ from typing import Any
 
 from unbraid._errors import UsageError
 from unbraid._events import ToolCall
+from unbraid._parsing.schemas import listed_tools
 from unbraid._tools.tool import Tool
 
 ToolChoice = str | Mapping[str, Any]
@@ -13,7 +14,7 @@ ToolChoice = str | Mapping[str, Any]
 def tools_by_name(tools: Iterable[Any] | None) -> dict[str, Tool]:
     """The `Tool` for each function or definition."""
     found: dict[str, Tool] = {}
-    for tool in map(Tool.of, tools or ()):
+    for tool in map(Tool.of, listed_tools(tools)):
         if found.setdefault(tool.name, tool) is not tool:
             raise UsageError(f"Two tools are named {tool.name!r}. Rename one.")
     return found

@@ -13,7 +13,7 @@ from demo.state.models import Models
 from demo.state.notices import Notice, Notices, Task, ended, is_running
 from demo.state.settings import Memory, own_settings, remember_settings
 from demo.state.thread import Thread
-from demo.state.turn import Turn
+from demo.state.turn import DemoTurn
 from unbraid import UsageError
 from unbraid.storage import Conversation, Conversations
 
@@ -48,7 +48,7 @@ class OpenChat:
         """Empty until the chat is stored."""
         self.thread = Thread(own_settings(shared.memory))
         self.draft = recall_draft(shared.memory, id)
-        self.turn: Turn | None = None
+        self.turn: DemoTurn | None = None
         """The latest turn, which may have ended."""
         self._shared = shared
         self._unsaved = Draft()
@@ -212,13 +212,13 @@ class OpenChat:
         if self._shared.models.engine:
             self._shared.notices.clear("model")
         self._take_snapshot()
-        turn = self.turn = Turn(self.thread, message, forced_tool)
+        turn = self.turn = DemoTurn(self.thread, message, forced_tool)
         failure = "There is no new answer." if message is None else "Your message was not sent."
         self._running = self._shared.notices.run(self._run(turn), "turn", failure)
         self._running.add_done_callback(lambda _: self._finish(turn))
         self._shared.on_change()
 
-    async def _run(self, turn: Turn) -> None:
+    async def _run(self, turn: DemoTurn) -> None:
         shared, message = self._shared, turn.message
         await ended(self._opening)
         keeper = asyncio.create_task(self._keep_saving())
@@ -234,7 +234,7 @@ class OpenChat:
             if turn.is_kept:
                 await ended(self._save_soon())
 
-    def _finish(self, turn: Turn) -> None:
+    def _finish(self, turn: DemoTurn) -> None:
         """Tidy up after a turn, even one that was stopped before it began."""
         self._running, self._unsaved = None, Draft()
         self.edit(turn.message + self.draft if turn.message and not turn.is_kept else self.draft)

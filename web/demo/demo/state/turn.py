@@ -14,7 +14,7 @@ MAX_STEPS = 5
 _WRITING = ("token", "thinking", "tool_call_start", "tool_call_delta", "tool_call")
 
 
-class Turn:
+class DemoTurn:
     """The answer to a new message, or with `None` another version of the last answer.
 
     A message is kept once the model has begun to read it, and so has room for it. A new version is
