@@ -225,6 +225,7 @@ async def test_a_draft_that_is_dropped_takes_none_of_the_replys_tokens():
         (('(leaf="|thyme|")]', -1), {}, ["mint", "sage"]),  # It is unsure.
         (('(leaf="|mint|")]', 0), {}, ["mint", "sage"]),  # It repeats itself.
         (('(leaf="|clove|")]', 0), {}, ["mint", "sage"]),  # It made the value up.
+        (('(leaf="sage", cups=|2|)]', 0), {}, ["mint", "sage"]),  # Only 20 was given.
         (('(leaf="|thy', 0), {}, ["mint", "sage"]),  # It runs out of tokens.
         (('(leaf="|thyme|")]', 0), {"parallel_calls": False}, ["mint"]),
     ],
@@ -232,7 +233,7 @@ async def test_a_draft_that_is_dropped_takes_none_of_the_replys_tokens():
 async def test_a_list_is_reopened_while_another_call_is_due(last, options, leaves):
     engine = smol('[brew(leaf="mint")]', size=360e6)
     with_drafts(engine, ('(leaf="|sage|"),', -0.1), last)
-    request = [{"role": "user", "content": "Brew mint and sage, but not thyme."}]
+    request = [{"role": "user", "content": "Brew mint and sage, but not thyme, by 20:00."}]
     response = engine.respond(request, tools=TOOLS, **options)
     events = [event async for event in response]
     made = [event for event in events if event.kind == "tool_call"]

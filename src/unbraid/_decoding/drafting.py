@@ -5,6 +5,7 @@ call that is due without hesitating, and is unsure of one that is not. So a draf
 the model was sure of it, and if it uses a value from the user's message.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,7 +80,12 @@ def _uses_a_new_value(attempt: Attempt, draft: str, request: str) -> bool:
     if len(calls) != 1 or problem_with(calls[0], attempt.demands.tools):
         return False
     used = set(_values([call.args for call in attempt.calls]))
-    return any(value in request.casefold() for value in set(_values(calls[0].args)) - used)
+    return any(_holds(request, value) for value in set(_values(calls[0].args)) - used)
+
+
+def _holds(request: str, value: str) -> bool:
+    """Whether a value is in the text, and not just inside another word or number."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(value)}(?![0-9])", request.casefold()))
 
 
 def _values(arguments: Any) -> Iterator[str]:

@@ -17,7 +17,8 @@ _WITH_RESULTS = """{request}
 You have just done this, with this result:
 {results}
 
-Tell me the answer."""
+Tell me the answer in one or two sentences."""
+"""Without the limit on its length, a small model wanders off and never uses the result."""
 
 
 def after_declining(messages: list[CheckedMessage]) -> tuple[Message, ...]:
