@@ -20,10 +20,24 @@ _MOST_EXAMPLES = 20
 
 
 @overload
-async def choose(engine: Engine, text: str, labels: Labels, **options: Any) -> dict[str, float]: ...
+async def choose(  # type: ignore[overload-overlap]  # A str is an Iterable[str] too.
+    engine: Engine,
+    text: str,
+    labels: Labels,
+    *,
+    instructions: str | None = ...,
+    images: Sequence[Any] | None = ...,
+    on_progress: OnProgress | None = ...,
+) -> dict[str, float]: ...
 @overload
 async def choose(
-    engine: Engine, text: Iterable[str], labels: Labels, **options: Any
+    engine: Engine,
+    text: Iterable[str],
+    labels: Labels,
+    *,
+    instructions: str | None = ...,
+    images: Sequence[Any] | None = ...,
+    on_progress: OnProgress | None = ...,
 ) -> list[dict[str, float] | UnbraidError]: ...
 async def choose(
     engine: Engine,
