@@ -125,6 +125,7 @@ class Usage:
     cached_tokens: int = 0
     """How much of the prompt the engine had already read."""
     output_tokens: int = 0
+    """The tokens that the model wrote, in every attempt. Text that unbraid supplied is left out."""
     prefill_ms: float = 0.0
     """The time spent reading the prompt."""
     decode_ms: float = 0.0

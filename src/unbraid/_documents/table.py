@@ -21,7 +21,7 @@ class Passage:
     source: str
     """What `Index.add` was told that the text came from."""
     score: float
-    """Up to 1, for the query's very meaning and all of its words."""
+    """How well it fits the query. 1 is for the same meaning and all of the same words."""
 
 
 @dataclass(frozen=True, slots=True)

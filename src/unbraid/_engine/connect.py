@@ -20,7 +20,8 @@ async def connect(
 ) -> Engine:
     """Use the model of a running `llama-server`. Prompts are sent to it.
 
-    `model` names one of the models of a server in router mode.
+    `model` names one of the models of a server in router mode. `api_key` is sent as a bearer
+    token, and `chat_template` replaces the model's own.
     """
     server, url = _server_at(url, api_key)
     async with closed_on_failure(server):

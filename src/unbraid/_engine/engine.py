@@ -91,7 +91,10 @@ class Engine:
         continue_final_message: bool = False,
         must_choose_tool: bool = False,
     ) -> Prompt:
-        """The prompt that this model would be sent for a conversation."""
+        """The prompt that this model would be sent for a conversation.
+
+        With `schema`, it describes the answer's fields. The other options are `format_chat`'s.
+        """
         tools = listed_tools(tools)
         if schema is not None:
             shown = Answer.of(schema).schema

@@ -32,12 +32,17 @@ async def load(
 ) -> Engine:
     """Start a model. Downloads are cached, and resume.
 
-    `model` is a preset, the name of a preset or a bundled model, a GGUF's URL,
-    `hf:OWNER/REPOSITORY:Q4_K_M` or a picked file. `token` opens a gated model, and is not stored.
-    A `chat_template` replaces the model's own, and so decides the format and tool support.
-    A preset's projector, which lets it see, is fetched for the first image, or now with `images`.
-    `projector` is an address or a picked file, for a model that has no preset.
-    `kernels="stock"` runs wllama's binary as it is published, for comparison.
+    - `model` is a preset, the name of a preset or a bundled model, a GGUF file's URL,
+      `hf:OWNER/REPOSITORY:Q4_K_M` or a picked file.
+    - `chat_template` replaces the model's own, and so decides the format and tool support.
+    - `images` fetches a preset's projector, which lets it see, now and not with the first image.
+    - `projector` is an address or a picked file, for a model that has no preset.
+    - `context` is how many tokens a prompt and its reply may have together.
+    - `device` is "cpu", "webgpu", or "auto" for WebGPU wherever it works.
+    - `threads` is how many threads run the model. By default that follows the number of cores.
+    - `kernels="stock"` runs wllama's binary as it is published, for comparison.
+    - `token` opens a gated model, and is not stored.
+    - `on_progress` is called with a `Progress` as the model is downloaded and started.
     """
     _check_browser("load", "unbraid.connect with llama-server, or unbraid.testing.ReplayEngine")
     source = Source(model, token)

@@ -45,24 +45,33 @@ class Preset:
     """Where a model is, and how it is best run."""
 
     name: str
+    """The short name by which `load` and `--model` know it."""
     source: str = ""
     """The URL of the GGUF file, or of the first part of a split one; or `hf:OWNER/REPO:TYPE`."""
     title: str = ""
+    """The name to show to people."""
     convert_from: str = ""
     """The repository that a site's copy is made from, if there is no `source` to be had."""
     size: int = 0
     """The file's size in bytes, or 0 if that is not known."""
     license: str = ""
+    """The name of the model's licence."""
     context: int = 4096
+    """How many tokens a prompt and its reply may have together, unless `load` is told otherwise."""
     supports_tools: bool | None = None
     """Whether the model has tools of its own. With `None`, its template decides."""
     thinking_tags: ThinkingTags | None = None
+    """The markers around its reasoning, for `split_thinking`, or `None` if it does not reason."""
     adapter: str | None = None
+    """The name of its family's syntax, where its template does not reveal that."""
     sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    """The defaults for the sampling options of `Engine.generate`."""
     enable_thinking: bool = True
     """Whether the model thinks unless told otherwise, if its template has such a switch."""
     thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    """The defaults that differ from `sampling` when thinking is on."""
     non_thinking_sampling: dict[str, float] = field(default_factory=dict, hash=False)
+    """The defaults that differ from `sampling` when thinking is off."""
     aliases: tuple[str, ...] = ()
     """Other addresses of the same model. A copy that is cached under one of them is used."""
     is_embedder: bool = False

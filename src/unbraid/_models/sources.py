@@ -23,7 +23,9 @@ class Progress:
     """How far a load has come."""
 
     stage: Literal["download", "load", "ready"]
+    """Whether the model is being fetched, is being started, or has started."""
     loaded: int
+    """The bytes that are done."""
     total: int
     """The size in bytes, or 0 if the server does not say."""
 

@@ -53,7 +53,7 @@ class CallSyntax:
     id_form: str = ""
     """How an id is made of `{name}` and `{index}`, where ids are not free text."""
     name_key: str = "name"
-    """Empty where the name is itself the object's only key."""
+    """The key that holds the name. It is empty where the name is itself the only key."""
     arguments_key: str = "arguments"
     id_key: str = ""
     id_last: bool = False
@@ -145,7 +145,7 @@ class Format:
     channels: Channels | None = None
     """Set for a model that writes its turn as messages with headers, as gpt-oss does."""
     dropped: tuple[str, ...] = ()
-    """Wrappers around the answer."""
+    """Markers around the answer, such as `<answer>`, which are not part of its text."""
     stop: tuple[str, ...] = ()
     """Markers that end the turn. They are dropped too."""
     adapter: Adapter | None = None
