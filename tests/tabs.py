@@ -17,15 +17,17 @@ from unbraid._site import chromium
 from unbraid._site.cache import root, run
 
 WAIT_SECONDS = 180
+_NO_ANSWER = "new Promise((giveUp) => setTimeout(giveUp, 10_000))"
 
 
 class Tab:
     def until(self, expression, again=lambda: None):
-        """The first true value of an expression. The page may reload meanwhile."""
+        """The first true value of an expression. The page may reload, or give no answer."""
         deadline, last = time.monotonic() + WAIT_SECONDS, None
+        bounded = f"Promise.race([(async () => ({expression}))(), {_NO_ANSWER}])"
         while time.monotonic() < deadline:
             try:
-                if last := self.value(expression):
+                if last := self.value(bounded):
                     return last
                 again()
             except (Error, WebDriverException) as error:

@@ -144,22 +144,30 @@ def test_a_replaced_model_goes_once_the_new_one_is_there(tab, host, deploy, no_p
     assert (download(new), cached()) == ("", {new, own})
 
 
+# The test asks the newest worker, active or not. When it takes over is up to the browser, and under
+# Playwright, Chromium may never answer a request that is made just then.
+OWN_WORKER = "onmessage = ({ ports }) => ports[0].postMessage(1)"
+OWN_WORKER_ANSWERS = """new Promise(async (answer) => {
+  const { port1, port2 } = new MessageChannel();
+  port1.onmessage = ({ data }) => answer(data);
+  const found = await navigator.serviceWorker.getRegistration();
+  (found?.installing ?? found?.waiting ?? found?.active)?.postMessage("Who?", [port2]);
+  setTimeout(answer, 500);
+})"""
+
+
 @pytest.mark.parametrize("name", ["service-worker.js", "sw.js"])
 def test_a_sites_own_service_worker_stays(tab, host, deploy, no_python, capsys, name):
     deploy(version("one"))
     assert first_visit(tab, host)
-    worker = """skipWaiting(); onfetch = (event) => {
-      if (event.request.url.endsWith("who")) event.respondWith(new Response("mine"));
-    }"""
     page = f"<title>own</title><script>navigator.serviceWorker.register('{name}')</script>"
-    deploy({"index.html": page, "plain.html": "<title>plain</title>", name: worker})
+    deploy({"index.html": page, "plain.html": "<title>plain</title>", name: OWN_WORKER})
     assert f"{name} is the site's own service worker" in capsys.readouterr().out
     visit_until(tab, host, "own")
-    tab.until("(await navigator.serviceWorker.getRegistration())?.active?.state === 'activated'")
-    tab.until("await (await fetch('who')).text() === 'mine'", lambda: shown(tab, host))
+    tab.until(OWN_WORKER_ANSWERS)
     tab.open(f"{host.app}plain.html")
     tab.until("document.readyState === 'complete' && !(await window.unbraidStored)")
-    assert text_of(tab, "who") == "mine"
+    assert tab.until(OWN_WORKER_ANSWERS)
 
 
 def test_a_site_and_a_visitor_of_version_0_1_0_are_updated(tab, host, deploy, no_python):
@@ -173,6 +181,13 @@ def test_a_site_and_a_visitor_of_version_0_1_0_are_updated(tab, host, deploy, no
     tab.until("crossOriginIsolated")
     deploy(version("new"))
     visit_until(tab, host, "new")
+    # Chromium may keep the old worker for as long as the page is open, so the visitor leaves.
+    tab.until(count_stored(f"{host.app}unbraid/manifests/current"))
+    tab.open(host.url)
+    tab.until(f"""navigator.serviceWorker.getRegistration({host.app!r}).then(
+      ({{ installing, waiting, active }}) => !installing && !waiting && active.state === "activated"
+    )""")
+    tab.open(host.app)
     assert tab.until("window.unbraidStored")
     assert not [name for name in tab.value("caches.keys()") if f"unbraid-app {host.app}" in name]
     host.stop()

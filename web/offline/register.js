@@ -70,12 +70,13 @@
 
   // Asks the worker to store the whole site, and waits until it has.
   // The question is repeated, since a browser stops a worker that hears nothing for long, and since
-  // the worker of unbraid 0.1.0 does not answer.
+  // the worker of unbraid 0.1.0 does not answer. That worker is replaced once it is idle, so it is
+  // left in peace while its successor waits.
   function complete(registration) {
     let timer;
     return new Promise((resolve, reject) => {
       const ask = () => {
-        if (registration.active?.scriptURL !== script) return;
+        if (registration.active?.scriptURL !== script || registration.waiting?.scriptURL === script) return;
         const { port1, port2 } = new MessageChannel();
         port1.onmessage = ({ data }) => (data ? reject(new Error(data)) : resolve());
         registration.active.postMessage("unbraid: complete", [port2]);

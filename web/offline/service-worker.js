@@ -152,10 +152,18 @@ function adopt(manifest) {
   });
 }
 
+// Whether another site's worker is about to take this one's place: one that the site has registered,
+// or one of the same name as this, which the browser finds by itself.
+async function hasSuccessor() {
+  const found = await fetch(location.href, { cache: "no-store" });
+  const isScript = found.ok && /javascript/.test(found.headers.get("Content-Type"));
+  const isAnother = isScript && !(await found.text()).includes("data-unbraid-stamp");
+  return isAnother || Boolean(registration.installing || registration.waiting);
+}
+
+// Makes way for another site. Unregistering would remove a successor too.
 async function retire() {
-  // If the other site registers a script of the same name, Chromium would bring this one back.
-  await registration.update().catch(() => {});
-  await registration.unregister();
+  if (!(await hasSuccessor())) await registration.unregister();
   await caches.delete(CACHE);
 }
 
