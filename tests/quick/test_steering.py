@@ -7,41 +7,13 @@ from typing import Annotated
 
 import pytest
 from families import FAMILIES
-from helpers import HELLO, TOOLS, call, calls, collect, format_for, tool
-from pydantic import BaseModel, Field, field_validator
-from schemas import SCHEMAS, record
+from helpers import HELLO, call, calls, collect, format_for, tool
+from pydantic import Field
+from schemas import record
+from steering_scripts import CHOICES, TAGGED, WRITE, call_in, respond, tagged, watch
 
-from unbraid import Chat, GenerationError, ParseResult, Retry, Tool, ToolCall, parse
-from unbraid._parsing.writer import Writer
+from unbraid import Chat, ParseResult, Tool, parse
 from unbraid.testing import ReplayEngine, ScriptedEngine
-
-WRITE = [tool("write", "text", text="string")]
-TAGGED = FAMILIES["tagged parameters"]
-CHOICES = pytest.mark.parametrize("choice", ["auto", "required"])
-
-
-def respond(*outputs, template=None, context=32768, **options):
-    given = {"chat_template": template} if template else {}
-    return ScriptedEngine(outputs, context=context, **given).respond(HELLO, **options)
-
-
-def watch(engine):
-    """The requests that reach an engine's backend."""
-    backend, requests = engine.queue.backend, []
-    complete = backend.complete
-    backend.complete = lambda request: requests.append(request) or complete(request)
-    return requests
-
-
-def call_in(family, name, args):
-    """A whole reply that is one call, in a family's own syntax."""
-    format = format_for(family)
-    start = format.reasoning.close_tag if format.thinking_forced_open else ""
-    return start + Writer(format.calls).calls([ToolCall("call00001", name, args)])
-
-
-def tagged(text):
-    return f"<tool_call>\n<function=write>\n<parameter=text>\n{text}\n</parameter>\n</function>\n"
 
 
 @CHOICES
@@ -198,91 +170,6 @@ async def test_before_a_structured_answer_the_model_may_call_tools():
     assert [one.args["text"] for one in reply.tool_calls] == ["a", "b"]
 
 
-@pytest.mark.parametrize("name", SCHEMAS)
-async def test_every_schema_lets_a_right_value_through(name):
-    schema, good, _ = SCHEMAS[name]
-    assert (await respond(json.dumps(good), schema=schema)).value == good
-    if "$ref" not in json.dumps(schema):
-        tools = [{"name": "put", "parameters": record(value=schema)}]
-        reply = await respond(call("put", value=good), tools=tools, tool_choice="put")
-        assert calls(reply) == [("put", {"value": good})]
-
-
-@pytest.mark.parametrize(
-    "name", ["lengths", "few items", "unique", "small range", "fraction", "multiple", "whole"]
-)
-async def test_a_wrong_answer_is_never_bent_but_asked_for_again(name):
-    schema, good, bad = SCHEMAS[name]
-    engine = ScriptedEngine([json.dumps(bad), json.dumps(good)])
-    response = engine.respond(HELLO, schema=schema)
-    events = await collect(response)
-    (retry,) = (event for event in events if event.kind == "retry")
-    assert retry.reason.removeprefix("The answer does not fit the schema: ") in engine.prompts[1]
-    assert response.result.value == good
-    assert ParseResult.from_events(events).content == json.dumps(good)
-
-
-async def test_asking_again_is_bounded():
-    engine = ScriptedEngine(["15"] * 9)
-    with pytest.raises(GenerationError, match="multiple of 7"):
-        await engine.respond(HELLO, schema=SCHEMAS["multiple"][0])
-    assert len(engine.prompts) == 3
-
-
-async def test_a_validator_is_part_of_the_check():
-    class Code(BaseModel):
-        code: str
-
-        @field_validator("code")
-        def is_upper(cls, code):
-            assert code.isupper(), "use capitals"
-            return code
-
-    engine = ScriptedEngine(['{"code": "no"}', '{"code": "NO"}'])
-    assert (await engine.respond(HELLO, schema=Code)).value == Code(code="NO")
-    assert "use capitals" in engine.prompts[1]
-
-
-@pytest.mark.parametrize(
-    ("wrong", "reason"),
-    [
-        (call("rate", n=99), "arguments.n must be smaller than or equal to 5"),
-        (call("rank", n=1), "There is no tool 'rank'"),
-        ('<tool_call>{"name": "rate", "arguments": {n 1}}</tool_call>', "unreadable"),
-    ],
-)
-async def test_a_wrong_call_does_not_run_and_the_model_is_told_why(wrong, reason):
-    rated = []
-
-    def rate(n: Annotated[int, Field(ge=1, le=5)]):
-        rated.append(n)
-
-    engine = ScriptedEngine([f"Hm.{wrong}", call("rate", n=4), "Done."])
-    chat = Chat(engine, tools=[rate])
-    events = await collect(chat.send("Rate it."))
-    assert rated == [4]
-    assert reason in engine.prompts[1]
-    assert [bool(one.error) for one in events if one.kind == "tool_call"] == [True, False]
-    assert sum(isinstance(event, Retry) for event in events) == 1
-    assert [message["content"] for message in chat.messages] == ["Rate it.", "", "null", "Done."]
-
-
-async def test_a_call_that_stays_wrong_is_invalid_and_a_sound_one_is_never_withdrawn():
-    wrong, right = call("write", text=1), call("write", text="a")
-    reply = await respond(wrong, tools=WRITE)
-    assert (reply.tool_calls, "must be string" in reply.invalid_calls[0].error) == ([], True)
-    reply = await respond(right + wrong, "Never asked for.", tools=WRITE)
-    assert (len(reply.tool_calls), len(reply.invalid_calls), reply.content) == (1, 1, "")
-
-
-async def test_a_call_is_constrained_when_it_is_asked_for_again():
-    reply = await respond(*[call("write", txt="a", text="b")] * 2, tools=[Tool(write)])
-    assert calls(reply) == [("write", {"text": "b"})]
-
-
-def write(text: str): ...
-
-
 async def test_a_model_that_means_to_talk_still_makes_a_forced_call():
     tools = [tool("set", "on", "n", on="boolean", n="integer")]
     reply = await respond("I would rather not.", tools=tools, tool_choice="required")
@@ -373,49 +260,6 @@ async def test_a_forced_call_inside_reasoning_counts_if_the_turn_ends_on_it():
     response = respond(output, tools=WRITE, tool_choice="write")
     assert await response == parse(output, response.prompt.format)
     assert calls(response.result) == [("write", {"text": "a"})]
-
-
-async def test_the_scripted_model_keeps_its_place_when_a_value_holds_the_end_of_reasoning():
-    args = {"text": "</think><act>"}
-    output = f"Hm.</think><act>{json.dumps({'name': 'write', 'arguments': args})}</act>"
-    options = {"template": FAMILIES["open reasoning"], "tools": WRITE, "tool_choice": "write"}
-    assert calls(await respond(output, **options)) == [("write", args)]
-
-
-async def test_the_scripted_model_leaves_out_a_key_that_it_may_not_write():
-    schema = record(a={"type": "integer"}) | {"additionalProperties": False}
-    assert (await respond('{"a": 1, "b": 2}', schema=schema)).value == {"a": 1}
-
-
-async def test_the_scripted_model_obeys_a_callers_grammar():
-    grammar = 'root ::= word (", " word){0,1} "."  # A comment.\nword ::= [a-z]+ | "\\x41"'
-    assert (await respond("ab, A, cd.", grammar=grammar)).content == "ab, A."
-    with pytest.raises(GenerationError, match="grammar"):
-        await respond("a", grammar="root ::= (")
-
-
-@pytest.mark.parametrize(
-    ("limits", "meant"),
-    [({}, "19.99"), ({"minimum": 1, "maximum": 5}, "12"), ({"enum": [3]}, "-3")],
-)
-async def test_a_number_that_the_model_insists_on_is_never_bent_to_fit(limits, meant):
-    engine = ScriptedEngine([meant] * 3)
-    with pytest.raises(GenerationError, match="does not fit the schema"):
-        await engine.respond(HELLO, schema={"type": "integer", **limits})
-
-
-WITH_IDS = {"JSON array", "id then name", "counted ids", "labelled markers"}
-
-
-@pytest.mark.parametrize("family", sorted(set(FAMILIES) - WITH_IDS))
-async def test_a_retry_goes_on_from_the_name_that_the_model_wrote(family):
-    """The tools' names start differently, so in some syntaxes no text opens every call."""
-    wrong, right = (call_in(family, "brew", args) for args in ({"cups": 2}, {"leaf": "mint"}))
-    engine = ScriptedEngine([wrong, right], chat_template=FAMILIES[family])
-    requests, response = watch(engine), engine.respond(HELLO, tools=TOOLS)
-    assert calls(await response) == [("brew", {"leaf": "mint"})]
-    assert response.raw.count("brew") == 1
-    assert any(request.constraint for request in requests)
 
 
 async def test_a_reader_that_falls_behind_costs_no_copies_of_the_text():
