@@ -30,7 +30,7 @@ def unpacked(vector: bytes) -> Sequence[int]:
 
 
 def is_valid(vector: bytes) -> bool:
-    """Whether a packed vector is no longer than rounding can have made it."""
+    """Whether a packed vector's length is at most 1, with a margin for rounding."""
     return math.hypot(*unpacked(vector)) < 1.01 * _ONE
 
 

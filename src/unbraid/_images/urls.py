@@ -16,7 +16,7 @@ def is_remote(address: str) -> bool:
 
 
 def check_url(url: str) -> None:
-    """Refuse all but a data URL that is within the limit. It takes no longer for a long one."""
+    """Refuse all but a data URL that is within the limit. The URL is not decoded."""
     if is_remote(url):
         raise ImageError(
             "is a remote address, which is not fetched unless you ask. "

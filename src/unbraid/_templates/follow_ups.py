@@ -24,8 +24,9 @@ Tell me the answer in one or two sentences."""
 def after_declining(messages: list[CheckedMessage]) -> tuple[Message, ...]:
     """For a model that has declined to call a tool for the last message."""
     last = messages[-1]
-    is_repeated = last.role == "user" and _is_short(last)
-    return _new_role(messages), *([{"role": "user", "content": last.content}] * is_repeated)
+    if last.role == "user" and _is_short(last):
+        return _new_role(messages), {"role": "user", "content": last.content}
+    return (_new_role(messages),)
 
 
 def after_results(messages: list[CheckedMessage]) -> tuple[Message, ...]:
@@ -35,8 +36,8 @@ def after_results(messages: list[CheckedMessage]) -> tuple[Message, ...]:
         return ()
     request, *turn = paired(messages[starts[-1] :], None, short_ids=False)
     calls = [call for message in turn for call in message.calls]
-    results = [message for message in turn if message.role in ("tool", "unpaired")]
-    if len(calls) != len(results) or any(result.role == "unpaired" for result in results):
+    results = [message for message in turn if message.role == "tool"]
+    if len(calls) != len(results) or any(message.role == "unpaired" for message in turn):
         return ()
     lines = "\n".join(map(_line, calls, results))
     if len(lines) > _MAX_RESULTS_CHARS or not _is_short(request):
